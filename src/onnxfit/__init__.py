@@ -1,0 +1,33 @@
+"""Make an ONNX model load and compute the right answer on the runtime that it ships to.
+
+The names in `__all__` are the public interface. The modules beneath are not.
+"""
+
+from typing import TYPE_CHECKING
+
+from onnxfit.results import Change, CheckResult, Error, Figures, Finding, FixResult, Verification
+
+if TYPE_CHECKING:
+    from onnxfit.api import check, fix
+
+__all__ = [
+    "Change",
+    "CheckResult",
+    "Error",
+    "Figures",
+    "Finding",
+    "FixResult",
+    "Verification",
+    "check",
+    "fix",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """Loads the verbs on first use: they bring in ONNX and NumPy, which `--help` does not need."""
+        if name not in __all__:
+            raise AttributeError(f"module 'onnxfit' has no attribute '{name}'")
+        from onnxfit import api
+
+        return getattr(api, name)

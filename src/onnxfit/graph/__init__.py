@@ -1,0 +1,1 @@
+"""Reading, inspecting, editing, running and writing ONNX graphs. Knows no rule and no target."""

@@ -1,0 +1,182 @@
+"""What is known of each tensor: type, shape, constant value, and the values that samples gave it.
+
+Facts live beside the graph. The shapes that a file declares may be stale, so they are neither trusted
+nor overwritten.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import cast
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+
+from onnxfit.graph.evaluate import evaluate
+
+Dim = int | str
+"""A size, or the name of one that is known only at run time. Equal names are equal sizes."""
+Shape = tuple[Dim, ...]
+
+_LARGEST_COMPUTED = 2**26  # elements
+_unknown_sizes = itertools.count()
+
+
+class Decline(Exception):
+    """A rule cannot go on: it needs something that is not known, or has met a form it does not cover."""
+
+
+@dataclass(slots=True)
+class Fact:
+    dtype: ir.DataType | None = None
+    shape: Shape | None = None
+    static: bool = False
+    """Follows from constants and fixed shapes alone, so a runtime would fold it."""
+    array: np.ndarray | None = None
+    sizes: np.ndarray | None = None
+    """For a piece of a shape that is only partly known: its elements, each a Dim."""
+    container: onnx.TypeProto | None = None
+    """The type of a sequence or an optional, which has no dtype."""
+    samples: Sequence[np.ndarray] = ()
+    watched: bool = False
+    """A rule asked what values it takes, so running the samples should record it."""
+
+
+def fact(value: ir.Value) -> Fact:
+    known = value.meta.get("fact")
+    if known is None:
+        tensor = value.const_value
+        known = Fact() if tensor is None else Fact(tensor.dtype, tuple(tensor.shape.numpy()), static=True)
+        value.meta["fact"] = known
+    return known
+
+
+def unknown_dim() -> str:
+    return f"?{next(_unknown_sizes)}"
+
+
+def make_constant(array: np.ndarray) -> ir.Value:
+    """A constant that belongs to no graph yet. It becomes an initializer if an edit keeps it."""
+    tensor = ir.tensor(np.asarray(array, order="C"))
+    return ir.Value(const_value=tensor, type=ir.TensorType(tensor.dtype), shape=ir.Shape(array.shape))
+
+
+def size_of(shape: Shape | None) -> int | None:
+    """The number of elements, when it is fixed."""
+    if shape is None or not all(isinstance(size, int) for size in shape):
+        return None
+    return math.prod(cast(tuple[int, ...], shape))
+
+
+def constant(value: ir.Value | None) -> np.ndarray | None:
+    """The value's elements if they follow from constants, else None."""
+    if value is None or not (known := fact(value)).static:
+        return None
+    if known.array is not None:
+        return known.array
+    node = value.producer()
+    if node is None:
+        return None if value.const_value is None else value.const_value.numpy()
+    if node.op_type == "Constant":
+        return constant_of_node(node).numpy()
+    if (size_of(known.shape) or 0) > _LARGEST_COMPUTED:
+        return None
+    inputs = [constant(source) for source in node.inputs]
+    missing = any(a is None and source is not None for a, source in zip(inputs, node.inputs, strict=True))
+    arrays = None if missing else evaluate(node, inputs)
+    for index, output in enumerate(node.outputs):
+        fact(output).static = arrays is not None
+        fact(output).array = arrays[index] if arrays else None
+    return known.array
+
+
+def constant_of_node(node: ir.Node) -> ir.TensorProtocol:
+    """The tensor that a Constant node holds, however it is spelled."""
+    name, attribute = next(iter(node.attributes.items()))
+    if name == "value":
+        return attribute.as_tensor()
+    if name.startswith("value_string"):
+        return ir.StringTensor(np.array(attribute.value, np.bytes_))
+    return ir.tensor(np.array(attribute.value, np.int64 if name.startswith("value_int") else np.float32))
+
+
+def seen(value: ir.Value | None) -> Sequence[np.ndarray]:
+    """The values that it is known to take: its constant, or what the samples gave."""
+    if value is None:
+        return ()
+    array = constant(value)
+    fact(value).watched = array is None
+    return fact(value).samples if array is None else (array,)
+
+
+# The accessors below give a definite answer or decline, which keeps rules free of None checks.
+
+
+def dtype(value: ir.Value) -> ir.DataType:
+    if (known := fact(value).dtype) is None:
+        raise Decline(f"the type of '{value.name}' is not known")
+    return known
+
+
+def shape(value: ir.Value) -> Shape:
+    if (known := fact(value).shape) is None:
+        raise Decline(f"the rank of '{value.name}' is not known")
+    return known
+
+
+def rank(value: ir.Value) -> int:
+    return len(shape(value))
+
+
+def dim(value: ir.Value, axis: int) -> int:
+    size = shape(value)[axis]
+    if not isinstance(size, int):
+        raise Decline(f"axis {axis} of '{value.name}' has no fixed size")
+    return size
+
+
+def fixed_shape(value: ir.Value) -> tuple[int, ...]:
+    return tuple(dim(value, axis) for axis in range(rank(value)))
+
+
+def array(value: ir.Value) -> np.ndarray:
+    if (known := constant(value)) is None:
+        raise Decline(f"'{value.name}' is computed at run time")
+    return known
+
+
+def ints(value: ir.Value) -> list[int]:
+    return [int(element) for element in array(value).ravel()]
+
+
+def is_static(value: ir.Value | None) -> bool:
+    return value is not None and fact(value).static
+
+
+def is_float(value: ir.Value) -> bool:
+    known = fact(value).dtype
+    return known is not None and known.is_floating_point()
+
+
+def is_integer(value: ir.Value) -> bool:
+    known = fact(value).dtype
+    return known is not None and known.is_integer()
+
+
+def is_used(value: ir.Value) -> bool:
+    return bool(value.uses()) or value.is_graph_output()
+
+
+def describe_shape(sizes: Sequence[Dim] | None) -> str:
+    if sizes is None:
+        return "[...]"
+    return "[" + ",".join("?" if str(size).startswith("?") else str(size) for size in sizes) + "]"
+
+
+def label(node: ir.Node) -> str:
+    """What a user would search for in a viewer: the node's name, or else that of its output."""
+    return node.name or next((value.name for value in node.outputs if value.name), node.op_type)

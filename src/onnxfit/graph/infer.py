@@ -1,0 +1,355 @@
+"""Infers facts one node at a time, so that an edit costs only as much as it changes.
+
+ONNX's own inference gives each node's answer. This module adds what it lacks: sizes that flow through
+Shape, Gather and Concat into a Reshape, and the cases in which ONNX Runtime gives another size.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+
+from onnxfit.graph import schemas
+from onnxfit.graph.evaluate import MOVING_KERNELS
+from onnxfit.graph.facts import (
+    Decline,
+    Dim,
+    Fact,
+    Shape,
+    constant,
+    constant_of_node,
+    fact,
+    is_static,
+    size_of,
+    unknown_dim,
+)
+from onnxfit.graph.windows import Window
+
+ANONYMOUS_DIMS = ("", "?", "-1", "None")
+"""Names that exporters give to any free dimension, without meaning that two of them are equal."""
+
+_SMALL = 64  # elements; nothing larger describes a shape
+_LIKE_THEIR_INPUT = {"Gelu", "ImageScaler"}  # common outside the standard, where they have no schema
+_READS_FLOATS = {"OneHot", "Range", "Resize", "Upsample"}
+
+
+def infer_graph(graph: ir.Graph) -> None:
+    for value in graph.inputs:
+        if not value.is_initializer():
+            value.meta["fact"] = declared(value)
+    for node in graph:
+        infer_node(node)
+
+
+def infer_node(node: ir.Node) -> None:
+    """Sets the facts of the node's outputs, and `node.meta["invalid"]` if it breaks ONNX's rules."""
+    node.meta["invalid"] = None
+    if bodies := schemas.subgraphs(node):
+        for body in bodies:
+            infer_graph(body)
+        results = _control_flow(node)
+    elif node.op_type == "Constant" and len(node.attributes) == 1:
+        tensor = constant_of_node(node)
+        results = [Fact(tensor.dtype, tuple(tensor.shape.numpy()), static=True)]
+    else:
+        results = _by_schema(node)
+    for value, result in zip(node.outputs, results, strict=False):
+        result.samples = fact(value).samples
+        value.meta["fact"] = result
+    if not bodies and node.domain == "" and not node.meta["invalid"]:
+        _refine(node)
+
+
+def declared(value: ir.Value) -> Fact:
+    if value.type is not None and not isinstance(value.type, ir.TensorType):
+        return Fact(container=ir.serde.serialize_type(value.type))
+    if value.shape is None:
+        return Fact(value.dtype)
+    sizes = (size if isinstance(size, int) else size.value for size in value.shape)
+    return Fact(value.dtype, tuple(map(_dim, sizes)))
+
+
+def _dim(size: int | str | None) -> Dim:
+    if size is None or size in ANONYMOUS_DIMS or (isinstance(size, int) and size < 0):
+        return unknown_dim()
+    return size
+
+
+def type_proto(value: ir.Value) -> onnx.TypeProto:
+    known = fact(value)
+    if known.dtype is None:
+        return known.container or onnx.TypeProto()
+    return onnx.helper.make_tensor_type_proto(known.dtype, known.shape)
+
+
+def _from_proto(proto: onnx.TypeProto | None) -> Fact:
+    if proto is None or not proto.HasField("tensor_type"):
+        return Fact(container=proto)
+    tensor = proto.tensor_type
+    sizes = (d.dim_value if d.HasField("dim_value") else d.dim_param for d in tensor.shape.dim)
+    return Fact(
+        ir.DataType(tensor.elem_type) if tensor.elem_type else None,
+        tuple(map(_dim, sizes)) if tensor.HasField("shape") else None,
+    )
+
+
+def node_proto(node: ir.Node) -> onnx.NodeProto:
+    """The node with positional names, as new values have none of their own yet."""
+    proto = onnx.NodeProto(op_type=node.op_type, domain=node.domain)
+    proto.input.extend("" if value is None else f"in{i}" for i, value in enumerate(node.inputs))
+    proto.output.extend("" if value.name == "" else f"out{i}" for i, value in enumerate(node.outputs))
+    proto.attribute.extend(map(ir.serde.serialize_attribute, node.attributes.values()))
+    return proto
+
+
+def _by_schema(node: ir.Node) -> list[Fact]:
+    inputs = {f"in{i}": value for i, value in enumerate(node.inputs) if value is not None}
+    static = bool(inputs) and all(map(is_static, inputs.values())) and not _is_nondeterministic(node)
+    schema = schemas.schema_of(node)
+    if schema is None and node.op_type in _LIKE_THEIR_INPUT and "in0" in inputs:
+        return [Fact(fact(inputs["in0"]).dtype, fact(inputs["in0"]).shape)]
+    if schema is None or any(fact(v).dtype is None and fact(v).container is None for v in inputs.values()):
+        return [declared(value) for value in node.outputs]
+    data = {
+        name: onnx.numpy_helper.from_array(array)
+        for name, value in inputs.items()
+        if _may_describe_a_shape(value, node) and (array := constant(value)) is not None
+    }
+    types = {name: type_proto(value) for name, value in inputs.items()}
+    opsets = [onnx.helper.make_opsetid(node.domain, schemas.opset_of(node))]
+    try:
+        inferred = onnx.shape_inference.infer_node_outputs(
+            schema, node_proto(node), types, data, None, opsets
+        )
+    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError) as error:
+        node.meta["invalid"] = re.sub(r"^\[\w+\] ", "", str(error).strip().partition("\n")[0])
+        return [declared(value) for value in node.outputs]
+    results = [_from_proto(inferred.get(f"out{i}")) for i in range(len(node.outputs))]
+    for result in results:
+        if result.dtype is None and result.container is None:  # a schema with no inference of its own
+            result.dtype = fact(inputs["in0"]).dtype if "in0" in inputs else None
+        result.static = static and result.dtype is not None
+    return results
+
+
+def _is_nondeterministic(node: ir.Node) -> bool:
+    return schemas.is_random(node) or (node.op_type == "Dropout" and len(node.inputs) > 2)
+
+
+def _may_describe_a_shape(value: ir.Value, node: ir.Node) -> bool:
+    known = fact(value)
+    if not known.static or (size_of(known.shape) or 0) > _SMALL:
+        return False
+    return known.dtype in (ir.DataType.INT64, ir.DataType.INT32) or node.op_type in _READS_FLOATS
+
+
+def _control_flow(node: ir.Node) -> list[Fact]:
+    bodies = [[fact(value) for value in body.outputs] for body in schemas.subgraphs(node)]
+    if node.op_type == "If" and len(bodies) == 2:
+        return [_either(*pair) for pair in zip(*bodies, strict=False)]
+    if node.op_type in ("Loop", "Scan"):
+        results = bodies[0][1:] if node.op_type == "Loop" else bodies[0]
+        return [Fact(result.dtype, container=result.container) for result in results]
+    return [declared(value) for value in node.outputs]
+
+
+def _either(a: Fact, b: Fact) -> Fact:
+    if a.shape is None or b.shape is None or len(a.shape) != len(b.shape):
+        return Fact(a.dtype or b.dtype, container=a.container)
+    return Fact(a.dtype, tuple(x if x == y else unknown_dim() for x, y in zip(a.shape, b.shape, strict=True)))
+
+
+def sizes_in(value: ir.Value | None) -> list[Dim] | None:
+    """The elements of a tensor that holds a shape, as far as they are known."""
+    elements = None if value is None else _elements(value)
+    return None if elements is None else elements.ravel().tolist()
+
+
+def _elements(value: ir.Value) -> np.ndarray | None:
+    known = fact(value)
+    count = size_of(known.shape)
+    if known.dtype not in (ir.DataType.INT64, ir.DataType.INT32) or count is None or count > _SMALL:
+        return None
+    if (array := constant(value)) is not None:
+        return array.astype(object)
+    if known.sizes is None:
+        known.sizes = np.array([unknown_dim() for _ in range(count)], object).reshape(known.shape)  # type: ignore[arg-type]
+    return known.sizes
+
+
+def _refine(node: ir.Node) -> None:
+    if not node.inputs or node.inputs[0] is None:
+        return
+    result = fact(node.outputs[0])
+    if node.op_type in _SHAPE_RULES:
+        try:
+            better = _SHAPE_RULES[node.op_type](node, fact(node.inputs[0]).shape)
+        except Decline:
+            better = None
+        for value in node.outputs if better is not None else ():
+            fact(value).shape = better
+    if result.static and size_of(result.shape) is None and (array := constant(node.outputs[0])) is not None:
+        result.shape = array.shape
+    if not result.static and (elements := _follow_sizes(node)) is not None:
+        assert result.dtype is not None
+        result.shape = elements.shape
+        if all(isinstance(element, int) for element in elements.ravel()):
+            result.static, result.array = True, elements.astype(result.dtype.numpy())
+        else:
+            result.sizes = elements
+
+
+def _follow_sizes(node: ir.Node) -> np.ndarray | None:
+    """The elements of an integer output that is made of the sizes of other tensors."""
+    source = node.inputs[0]
+    assert source is not None
+    if fact(node.outputs[0]).dtype not in (ir.DataType.INT64, ir.DataType.INT32):
+        return None
+    sizes, settings = fact(source).shape, schemas.attributes(node)
+    if node.op_type == "Shape" and sizes is not None:
+        return np.array(sizes[settings.get("start") : settings.get("end")], object)
+    if node.op_type == "Size" and size_of(sizes) is not None:
+        return np.array(size_of(sizes), object)
+    if node.op_type == "Cast":
+        return _elements(source)
+    if node.op_type not in MOVING_KERNELS:
+        return None
+    inputs = [
+        None if value is None else _elements(value) if i == 0 or node.op_type == "Concat" else constant(value)
+        for i, value in enumerate(node.inputs)
+    ]
+    if any(known is None and value is not None for known, value in zip(inputs, node.inputs, strict=True)):
+        return None
+    try:
+        return np.array(MOVING_KERNELS[node.op_type](*inputs, **settings), object)
+    except (IndexError, ValueError, TypeError):
+        return None
+
+
+def _is_named_size(size: Dim) -> bool:
+    """Whether this is surely a size, not a number computed at run time that could be 0 or -1."""
+    return isinstance(size, str) and not size.startswith("?")
+
+
+def _reshape(node: ir.Node, before: Shape | None) -> Shape | None:
+    wanted = sizes_in(node.inputs[1]) if len(node.inputs) > 1 else None
+    if wanted is None:
+        return None
+    after: list[Any] = list(wanted)
+    for axis, size in enumerate(wanted):
+        if size == 0 and not schemas.attribute(node, "allowzero"):
+            after[axis] = before[axis] if before and axis < len(before) else unknown_dim()
+        elif isinstance(size, str) and not _is_named_size(size) and size not in (before or ()):
+            after[axis] = unknown_dim()
+    if -1 in after:
+        after[after.index(-1)] = _quotient(before, [size for size in after if size != -1])
+    return tuple(after)
+
+
+def _quotient(whole: Shape | None, parts: list[Dim]) -> Dim:
+    left = list(whole or ())
+    for name in (size for size in parts if isinstance(size, str)):
+        if name not in left:
+            return unknown_dim()
+        left.remove(name)
+    names = [size for size in left if isinstance(size, str)]
+    total = size_of(tuple(size for size in left if isinstance(size, int))) or 0
+    divisor = size_of(tuple(size for size in parts if isinstance(size, int)))
+    if whole is not None and divisor and not names:
+        return total // divisor
+    return names[0] if len(names) == 1 and total == divisor else unknown_dim()
+
+
+def broadcast(a: Shape, b: Shape) -> Shape:
+    length = max(len(a), len(b))
+    pairs = zip((1,) * (length - len(a)) + a, (1,) * (length - len(b)) + b, strict=True)
+    return tuple(_broadcast_dim(x, y) for x, y in pairs)
+
+
+def _broadcast_dim(x: Dim, y: Dim) -> Dim:
+    if x == y or y == 1 or (isinstance(x, int) and x != 1):
+        return x
+    return y if x == 1 or isinstance(y, int) else unknown_dim()
+
+
+def _expand(node: ir.Node, before: Shape | None) -> Shape | None:
+    wanted = sizes_in(node.inputs[1])
+    return None if before is None or wanted is None else broadcast(before, tuple(wanted))
+
+
+def _filled(node: ir.Node, _: Shape | None) -> Shape | None:
+    wanted = sizes_in(node.inputs[0])
+    return None if wanted is None else tuple(wanted)
+
+
+def _sliced(node: ir.Node, before: Shape | None) -> Shape | None:
+    """With bounds known only at run time, the axes that are not sliced still keep their sizes."""
+    if before is None or len(node.inputs) < 4 or all(map(is_static, filter(None, node.inputs[1:]))):
+        return None
+    axes = constant(node.inputs[3])
+    if axes is None:
+        return None
+    sliced = {axis % len(before) for axis in axes.ravel().tolist()}
+    return tuple(unknown_dim() if axis in sliced else size for axis, size in enumerate(before))
+
+
+def _resized(node: ir.Node, before: Shape | None) -> Shape | None:
+    if before is None:
+        return None
+    axes = [axis % len(before) for axis in schemas.attribute(node, "axes") or range(len(before))]
+    after = dict.fromkeys(axes, None) | {axis: size for axis, size in enumerate(before) if axis not in axes}
+    scales = constant(node.inputs[min(2, len(node.inputs) - 1)]) if len(node.inputs) > 1 else None
+    sizes = sizes_in(node.inputs[3]) if len(node.inputs) > 3 else None
+    if scales is not None and scales.size == len(axes):
+        for axis, scale in zip(axes, scales, strict=True):
+            size = before[axis]
+            # ONNX Runtime multiplies in float32, where 10 * 0.7 is 7 and not 6.9999999.
+            after[axis] = (
+                int(np.float32(size) * scale) if isinstance(size, int) else size if scale == 1 else None
+            )
+    elif sizes and schemas.attribute(node, "keep_aspect_ratio_policy", "stretch") == "stretch":
+        after.update(zip(axes, sizes, strict=False))
+    elif fact(node.outputs[0]).shape is not None:
+        return None
+    return tuple(_dim(after[axis]) for axis in range(len(before)))
+
+
+def _pooled(node: ir.Node, before: Shape | None) -> Shape | None:
+    """Below opset 22, ONNX's inference counts a last window that ONNX Runtime drops."""
+    if before is None or not schemas.attribute(node, "ceil_mode"):
+        return None
+    sizes = (axis.output_size(ceil=True) for axis in Window.of(node).axes)
+    return (*before[:2], *map(_dim, sizes))
+
+
+def _same_rank(node: ir.Node, before: Shape | None) -> Shape | None:
+    if before is None or fact(node.outputs[0]).shape is not None:
+        return None
+    return tuple(unknown_dim() for _ in before)
+
+
+def _same_shape(_: ir.Node, before: Shape | None) -> Shape | None:
+    return before
+
+
+_SHAPE_RULES: dict[str, Callable[[ir.Node, Shape | None], Shape | None]] = {
+    "AveragePool": _pooled,
+    "ConstantOfShape": _filled,
+    "Expand": _expand,
+    "GroupNormalization": _same_shape,
+    "LpPool": _pooled,
+    "MaxPool": _pooled,
+    "MeanVarianceNormalization": _same_shape,
+    "Pad": _same_rank,
+    "Reshape": _reshape,
+    "Resize": _resized,
+    "Slice": _sliced,
+    "Split": _same_rank,
+    "Tile": _same_rank,
+    "TopK": _same_rank,
+}

@@ -1,0 +1,171 @@
+"""Reads a model into one plain form: sorted, dense, functions inlined, every node knowing its opset."""
+
+from __future__ import annotations
+
+import logging
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import onnx
+import onnx_ir as ir
+from google.protobuf.message import DecodeError
+from onnx_ir.passes.common import InlinePass
+
+from onnxfit.graph import schemas, sniff, weights
+from onnxfit.graph.infer import infer_graph
+from onnxfit.options import PathLike
+from onnxfit.results import Error
+
+Source = PathLike | onnx.ModelProto
+
+# onnx-ir logs what it finds odd; we raise it instead, and a library prints nothing.
+logging.getLogger("onnx_ir").addHandler(logging.NullHandler())
+
+
+@dataclass
+class Original:
+    """What reading smoothed over. A runtime meets the file as it is, so rules ask about these."""
+
+    files: list[Path] = field(default_factory=list)
+    long_domain: bool = False
+    sparse_tensors: list[str] = field(default_factory=list)
+    displaced_tensors: list[str] = field(default_factory=list)
+    function_calls: list[tuple[str, str]] = field(default_factory=list)
+    repeated_metadata: list[str] = field(default_factory=list)
+    constant_inputs: list[str] = field(default_factory=list)
+
+
+def original(model: ir.Model) -> Original:
+    return model.meta["original"]
+
+
+def source_name(source: Source) -> str:
+    return "<model>" if isinstance(source, onnx.ModelProto) else str(source)
+
+
+def read_model(source: Source) -> ir.Model:
+    """Loads a path or a copy of a ModelProto, with shapes inferred. Raises Error for all that is no model."""
+    try:
+        if isinstance(source, onnx.ModelProto):
+            proto = onnx.ModelProto()
+            proto.CopyFrom(source)
+            model = _from_proto(proto, None)
+        else:
+            model = _from_proto(_parse(Path(source)), Path(source))
+    except Error as error:
+        raise Error(f"{source_name(source)}: {error}") from None
+    except OSError as error:
+        raise Error(f"{source_name(source)}: {error.strerror or error}") from None
+    infer_graph(model.graph)
+    return model
+
+
+def _parse(path: Path) -> onnx.ModelProto:
+    if path.is_dir():
+        raise Error("this is a folder; pass the .onnx file in it")
+    if not path.exists():
+        raise Error("no such file; check the path")
+    content = path.read_bytes()
+    try:
+        proto = onnx.ModelProto.FromString(content)
+    except (DecodeError, UnicodeDecodeError):
+        proto = onnx.ModelProto()
+    # The opsets follow the graph, so a download that stops exactly there still parses.
+    if not (proto.HasField("graph") and proto.opset_import):
+        raise Error(f"the file is {sniff.diagnose(content, path.suffix)}")
+    return proto
+
+
+def _from_proto(proto: onnx.ModelProto, path: Path | None) -> ir.Model:
+    if not proto.graph.output or not proto.opset_import:
+        raise Error("the model has no outputs or names no opset; export it again")
+    keys = Counter(entry.key for entry in proto.metadata_props)
+    found = Original(repeated_metadata=[key for key, count in keys.items() if count > 1])
+    try:
+        _shorten_domain(proto, found)
+        for graph in _graphs(proto.graph):
+            _densify(graph, found)
+        model = ir.serde.deserialize_model(proto)
+        _sort(model)
+        found.files, found.displaced_tensors = weights.attach_weights(model, path)
+        _inline_functions(model, found)
+    except (ir.serde.SerdeError, ir.passes.PassError, ValueError, IndexError, KeyError, TypeError) as error:
+        raise Error(f"the model is malformed ({_first_cause(error)}); export it again") from None
+    _check_connections(model)
+    _drop_constant_inputs(model, found)
+    model.opset_imports.setdefault("", 13)
+    for node in model.graph.all_nodes():
+        node.version = schemas.fitting_opset(node, model.opset_imports.get(node.domain, 1))
+    found.files += [path] if path else []
+    model.meta["original"] = found
+    return model
+
+
+def _first_cause(error: BaseException) -> str:
+    while error.__cause__:
+        error = error.__cause__
+    return str(error).partition("\n")[0][:200]
+
+
+def _graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
+    yield graph
+    for node in graph.node:
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                yield from _graphs(attribute.g)
+
+
+def _shorten_domain(proto: onnx.ModelProto, found: Original) -> None:
+    domains = {entry.domain for entry in proto.opset_import}
+    found.long_domain = "ai.onnx" in domains and "" not in domains
+    for entry in list(proto.opset_import):
+        if entry.domain == "ai.onnx" and found.long_domain:
+            entry.domain = ""
+        elif entry.domain == "ai.onnx":
+            proto.opset_import.remove(entry)
+
+
+def _densify(graph: onnx.GraphProto, found: Original) -> None:
+    for sparse in graph.sparse_initializer:
+        graph.initializer.append(weights.densify(sparse))
+        found.sparse_tensors.append(sparse.values.name)
+    graph.ClearField("sparse_initializer")
+    for node in graph.node:
+        if node.op_type == "Constant" and node.attribute and node.attribute[0].name == "sparse_value":
+            dense = weights.densify(node.attribute[0].sparse_tensor)
+            node.attribute[0].CopyFrom(onnx.helper.make_attribute("value", dense))
+            found.sparse_tensors.append(node.output[0])
+
+
+def _sort(model: ir.Model) -> None:
+    try:
+        for graph in (model.graph, *(function.graph for function in model.functions.values())):
+            graph.sort()
+    except ValueError:
+        raise Error("its nodes form a cycle, so no runtime can run it; export it again") from None
+
+
+def _inline_functions(model: ir.Model, found: Original) -> None:
+    if not model.functions:
+        return
+    calls = [node for node in model.graph.all_nodes() if node.op_identifier() in model.functions]
+    found.function_calls = [(node.name or str(node.outputs[0].name), node.op_type) for node in calls]
+    InlinePass()(model)
+
+
+def _check_connections(model: ir.Model) -> None:
+    read = [value for node in model.graph.all_nodes() for value in node.inputs if value is not None]
+    for value in [*read, *model.graph.outputs]:
+        if value.producer() is None and not value.is_graph_input() and not value.is_initializer():
+            raise Error(f"nothing in it produces the tensor '{value.name}'; export it again")
+
+
+def _drop_constant_inputs(model: ir.Model, found: Original) -> None:
+    """Old exporters list every weight as an input. Edge runtimes take those as constants, and so do we."""
+    inputs = list(model.graph.inputs)
+    found.constant_inputs = [str(value.name) for value in inputs if value.is_initializer()]
+    model.ir_version = max(model.ir_version, 4)  # before 4, every constant had to be an input
+    model.graph.inputs.clear()
+    model.graph.inputs.extend(value for value in inputs if not value.is_initializer())

@@ -1,0 +1,1 @@
+"""Joins targets and rules: the scan that finds faults, and the loop that cures them."""

@@ -1,0 +1,71 @@
+"""Groups hits and steps by cause, into what users read."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from onnxfit.legalize.loop import Record, Step
+from onnxfit.legalize.scan import Hit
+from onnxfit.results import Change, Finding
+
+_NOT_BLOCKING = {
+    "risk": "left as it is, unless a constant or --sample shows such values",
+    "slow": "left as it is: the result is right",
+}
+
+
+def findings(hits: Iterable[Hit], remaining: Sequence[Hit], record: Record) -> tuple[Finding, ...]:
+    """One finding for each cause and remedy. A blocking hit is fixable unless it is among the `remaining`."""
+    stuck = {hit.key for hit in remaining if hit.blocks}
+    groups: defaultdict[tuple[object, ...], list[Hit]] = defaultdict(list)
+    for hit in hits:
+        fixable = hit.blocks and hit.key not in stuck
+        operator = hit.detail if hit.fault.construct == "unsupported-operator" else None
+        groups[
+            hit.blocks,
+            fixable,
+            _remedy(hit, fixable, record),
+            hit.fault.construct,
+            hit.fault.effect,
+            operator,
+        ].append(hit)
+    found = [
+        Finding(
+            construct=group[0].fault.construct,
+            outcome=group[0].fault.outcome,
+            blocks=bool(blocks),
+            message=group[0].fault.effect,
+            nodes=tuple(hit.place for hit in group),
+            details=tuple(str(hit.detail) for hit in group),
+            fixable=bool(fixable),
+            remedy=str(remedy),
+            evidence=group[0].fault.evidence,
+            runtime_message=group[0].fault.message,
+        )
+        for (blocks, fixable, remedy, *_), group in groups.items()
+    ]
+    return tuple(sorted(found, key=lambda finding: (not finding.blocks, finding.fixable)))
+
+
+def _remedy(hit: Hit, fixable: bool, record: Record) -> str:
+    if not hit.blocks:
+        return _NOT_BLOCKING[hit.fault.outcome]
+    if not fixable:
+        return record.reasons.get(hit.key, "no exact rewrite is known")
+    step = record.cured_by.get(hit.key)
+    return "It goes away with the other changes." if step is None else _describe(step)
+
+
+def _describe(step: Step) -> str:
+    return " ".join([step.rewrite.description, *(f"This is {caveat}." for caveat in step.caveats)])
+
+
+def changes(record: Record) -> tuple[Change, ...]:
+    groups: defaultdict[tuple[str, str | None, str], list[str]] = defaultdict(list)
+    for step in record.steps:
+        groups[step.rewrite.name, step.construct, _describe(step)].append(step.place)
+    return tuple(
+        Change(rewrite=rewrite, construct=construct, description=description, nodes=tuple(places))
+        for (rewrite, construct, description), places in groups.items()
+    )

@@ -1,0 +1,87 @@
+"""Finds the places where a target mishandles a model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import msgspec
+import onnx_ir as ir
+
+from onnxfit.graph import facts
+from onnxfit.graph.editor import is_alive
+from onnxfit.graph.facts import Decline
+from onnxfit.legalize.binding import INVALID, MISMATCH, faults_of
+from onnxfit.rules import CONSTRUCTS
+from onnxfit.rules.registry import Possible
+from onnxfit.targets import Target
+from onnxfit.targets.format import Fault
+
+# After one of these, nothing else about the node can be judged.
+_CONCLUSIVE = ("unsupported-operator", "invalid-node")
+
+
+@dataclass(frozen=True)
+class Hit:
+    """One fault at one place."""
+
+    fault: Fault
+    place: str
+    detail: str
+    node: ir.Node | None = None
+
+    @property
+    def blocks(self) -> bool:
+        return self.fault.outcome != "slow" and not (
+            self.fault.outcome == "risk" and isinstance(self.detail, Possible)
+        )
+
+    @property
+    def key(self) -> tuple[str, str | None]:
+        """What identifies it across rewrites, which keep the names of outputs."""
+        return self.fault.construct, self.place if self.node is None else self.node.outputs[
+            0
+        ].name or self.place
+
+
+class Scanner:
+    def __init__(self, model: ir.Model, target: Target) -> None:
+        self.model = model
+        faults = sorted([*faults_of(target), INVALID], key=lambda fault: fault.construct not in _CONCLUSIVE)
+        self._file_faults = [fault for fault in faults if CONSTRUCTS[fault.construct].operators is None]
+        self._node_faults = [fault for fault in faults if CONSTRUCTS[fault.construct].operators is not None]
+        self._by_operator: dict[tuple[str, int], list[Fault]] = {}
+
+    def scan(self) -> list[Hit]:
+        nodes = filter(is_alive, self.model.graph.all_nodes())
+        return [*self.of_file(), *(hit for node in nodes for hit in self.at(node))]
+
+    def of_file(self) -> Iterator[Hit]:
+        for fault in self._file_faults:
+            for place, detail in CONSTRUCTS[fault.construct].predicate(self.model, **fault.parameters):
+                yield Hit(fault, place, detail)
+
+    def at(self, node: ir.Node) -> list[Hit]:
+        hits = []
+        for fault in self._faults_for(node.op_type):
+            try:
+                detail = CONSTRUCTS[fault.construct].predicate(node, **fault.parameters)
+            except Decline as reason:
+                detail = Possible(f"cannot be ruled out, as {reason}")
+            if detail is not None:
+                hits.append(Hit(fault, facts.label(node), detail, node))
+                if fault.construct in _CONCLUSIVE:
+                    break
+        return hits
+
+    def blocking_at(self, node: ir.Node) -> list[Hit]:
+        return [hit for hit in self.at(node) if hit.blocks]
+
+    def _faults_for(self, op_type: str) -> list[Fault]:
+        opset = self.model.opset_imports[""]
+        if (op_type, opset) not in self._by_operator:
+            faults = [*self._node_faults, msgspec.structs.replace(MISMATCH, parameters={"opset": opset})]
+            self._by_operator[op_type, opset] = [
+                fault for fault in faults if op_type in (CONSTRUCTS[fault.construct].operators or [op_type])
+            ]
+        return self._by_operator[op_type, opset]

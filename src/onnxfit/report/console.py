@@ -1,0 +1,61 @@
+"""The terminal. Whatever comes from a model or a file name passes through here as plain text."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import sys
+from collections.abc import Iterator
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+Part = str | tuple[str, str]
+"""Text, or text and its style."""
+
+
+def _console(stderr: bool = False) -> Console:
+    stream = sys.stderr if stderr else sys.stdout
+    if isinstance(stream, io.TextIOWrapper):
+        stream.reconfigure(errors="backslashreplace")  # a name may not fit the console's encoding
+    return Console(stderr=stderr, highlight=False, markup=False, emoji=False)
+
+
+def plain(text: str) -> str:
+    """Escapes control characters, with which a tensor's name could take over the terminal."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def styled(*parts: Part) -> Text:
+    return Text.assemble(
+        *(plain(part) if isinstance(part, str) else (plain(part[0]), part[1]) for part in parts)
+    )
+
+
+def say(*parts: Part) -> None:
+    _console().print(styled(*parts), soft_wrap=True)
+
+
+def complain(message: str) -> None:
+    _console(stderr=True).print(styled(("error: ", "bold red"), message), soft_wrap=True)
+
+
+def table(headings: list[str], rows: list[list[Part]]) -> None:
+    grid = Table(box=None, pad_edge=False, header_style="dim")
+    for heading in headings:
+        grid.add_column(heading, overflow="fold")
+    for row in rows:
+        grid.add_row(*map(styled, row))
+    _console().print(grid)
+
+
+@contextlib.contextmanager
+def working(message: str) -> Iterator[None]:
+    console = _console(stderr=True)
+    with console.status(styled(message), spinner="line") if console.is_terminal else contextlib.nullcontext():
+        yield
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,56 @@
+"""Results as JSON, one object to a line."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import math
+from typing import Any
+
+import msgspec
+
+from onnxfit.results import CheckResult, FixResult
+from onnxfit.targets import Target
+
+SCHEMA_VERSION = 1
+
+
+def print_result(result: CheckResult | FixResult) -> None:
+    fields = dataclasses.asdict(result)
+    if isinstance(result, FixResult):
+        fields["verified"] = result.verified
+    _print({"ok": result.ok} | fields)
+
+
+def print_error(model: str, target: str, message: str) -> None:
+    _print({"ok": False, "model": model, "target": target, "findings": [], "error": message})
+
+
+def print_target(target: Target) -> None:
+    shown = ("construct", "outcome", "effect", "message", "evidence", "parameters")
+    _print(
+        {
+            "name": target.name,
+            "title": target.title,
+            "evidence": target.evidence,
+            "backend": target.backend,
+            "backends": target.backends,
+            "opsets": msgspec.to_builtins(target.opsets),
+            "max_rank": target.max_rank,
+            "types": target.types,
+            "operators": target.operators and sorted(target.operators),
+            "faults": [{name: getattr(fault, name) for name in shown} for fault in target.faults],
+        }
+    )
+
+
+def _print(fields: dict[str, Any]) -> None:
+    # ASCII only, so that no console's encoding can spoil a line.
+    print(json.dumps(_plain({"schema_version": SCHEMA_VERSION} | fields), default=str), flush=True)
+
+
+def _plain(value: Any) -> Any:
+    """JSON has no infinity."""
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    return None if isinstance(value, float) and not math.isfinite(value) else value

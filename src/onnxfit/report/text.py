@@ -1,0 +1,187 @@
+"""Findings, repairs and targets, as people read them."""
+
+from __future__ import annotations
+
+import shlex
+import subprocess
+import sys
+import textwrap
+from collections.abc import Sequence
+
+from onnxfit.report.console import Part, count, say, table
+from onnxfit.results import CheckResult, Finding, FixResult, Verification
+from onnxfit.targets import Target
+
+_PLACES_SHOWN = 4
+_EVIDENCE = {
+    "measured": "measured",
+    "source": "read in the source, not run",
+    "docs": "read in the docs, not run",
+}
+
+
+def _subject(result: CheckResult | FixResult) -> str:
+    return f"{result.model} on {result.target}" + (f" ({result.backend})" if result.backend else "")
+
+
+def _print_finding(finding: Finding) -> None:
+    style = "bold red" if finding.blocks else "bold yellow"
+    say((f"{finding.outcome}[{finding.construct}]", style), (f": {finding.message}", "bold"))
+    for node, detail in list(zip(finding.nodes, finding.details, strict=True))[:_PLACES_SHOWN]:
+        say(("  --> ", "blue"), (node, "cyan"), f": {detail}")
+    if (hidden := len(finding.nodes) - _PLACES_SHOWN) > 0:
+        say(("  --> ", "blue"), f"and {hidden:,} more (--json lists all)")
+    if finding.runtime_message:
+        say(("   = ", "blue"), f"it says: {finding.runtime_message}")
+    say(("   = ", "blue"), f"evidence: {_EVIDENCE[finding.evidence]}")
+    verdict = (
+        ("fix: ", "green")
+        if finding.fixable
+        else ("not fixable: ", "red")
+        if finding.blocks
+        else ("note: ", "")
+    )
+    say(("   = ", "blue"), verdict, finding.remedy)
+    say()
+
+
+def _verdict(result: CheckResult) -> tuple[str, str]:
+    blockers = [finding for finding in result.findings if finding.blocks]
+    if not blockers:
+        return "ok" + (
+            f", with {count(len(result.findings), 'note')}" if result.findings else ""
+        ), "bold green"
+    fixable = sum(finding.fixable for finding in blockers)
+    share = "none" if not fixable else "all" if fixable == len(blockers) else str(fixable)
+    return f"{count(len(blockers), 'blocker')}, {share} fixable", "bold red"
+
+
+def _command(*words: str) -> str:
+    return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
+
+
+def print_check(result: CheckResult, arguments: Sequence[str]) -> None:
+    """`arguments` are those with which `fix` would be run for the same job."""
+    for finding in result.findings:
+        _print_finding(finding)
+    say(f"{_subject(result)}: ", _verdict(result))
+    if not result.ok and all(finding.fixable for finding in result.findings if finding.blocks):
+        say("To repair it: ", (_command("onnxfit", "fix", *arguments), "bold"))
+
+
+def print_overview(results: Sequence[CheckResult]) -> None:
+    """One model on several targets, a row for each."""
+    rows: list[list[Part]] = [
+        [
+            result.target,
+            _verdict(result),
+            ", ".join(dict.fromkeys(f.construct for f in result.findings if f.blocks)),
+        ]
+        for result in results
+    ]
+    say((results[0].model, "bold"))
+    table(["target", "verdict", "causes"], rows)
+    if blocked := [result for result in results if not result.ok]:
+        say(
+            "For details: ", (_command("onnxfit", "check", blocked[0].model, "-t", blocked[0].target), "bold")
+        )
+
+
+def print_fix(result: FixResult) -> None:
+    for finding in result.findings:
+        _print_finding(finding)
+    if result.verification is None:
+        blockers = sum(finding.blocks for finding in result.findings)
+        say(f"{_subject(result)}: ", (f"{count(blockers, 'blocker')} left; nothing was written", "bold red"))
+        return
+    say((_subject(result), "bold"))
+    for change in result.changes:
+        places = change.nodes[0] if len(change.nodes) == 1 else count(len(change.nodes), "place")
+        say("  ", (change.construct or "simplified", "green"), f" ({places}): {change.description}")
+    if not result.changes:
+        say("  Nothing needed repair.")
+    say()
+    figures = (result.before, result.after)
+    table(
+        ["", "before", "after"],
+        [
+            ["nodes", *(f"{side.nodes:,}" for side in figures)],
+            ["weights", *(_size(side.weight_bytes) for side in figures)],
+            ["opset", *(str(side.opset) for side in figures)],
+        ],
+    )
+    say()
+    _print_verification(result.verification)
+    say(
+        *(
+            ("Wrote ", (str(result.output), "bold"))
+            if result.output
+            else [("Nothing was written.", "bold red")]
+        )
+    )
+
+
+def _print_verification(verification: Verification) -> None:
+    inputs = f"{count(len(verification.inputs), 'input')} in ONNX Runtime"
+    if verification.status == "verified":
+        say(("Verified", "bold green"), f" on {inputs}: the largest error is {verification.max_error:.2g}.")
+    elif verification.status == "inconclusive":
+        say(
+            ("NOT verified", "bold yellow"), f": the outputs agree on {inputs}, but try a realistic --sample."
+        )
+    elif verification.status == "unverified":
+        say(("NOT verified", "bold yellow"), ": the result could not be compared with the original.")
+    else:
+        say(("The result differs from the original.", "bold red"))
+    for note in verification.notes:
+        say(f"  {note}")
+
+
+def _size(size: float) -> str:
+    for unit in ("B", "kB", "MB"):
+        if size < 999.5:
+            return f"{size:.3g} {unit}"
+        size /= 1000
+    return f"{size:.3g} GB"
+
+
+def print_targets(targets: Sequence[Target]) -> None:
+    rows: list[list[Part]] = [
+        [(target.name, "cyan"), target.title, ", ".join(target.backends), _EVIDENCE[target.evidence]]
+        for target in targets
+    ]
+    table(["target", "runtime", "back ends", "evidence"], rows)
+    say()
+    say("Without a version, a name means the newest. A Unity project's folder or a target file works too.")
+
+
+def print_target(target: Target) -> None:
+    say(
+        (target.name, "bold"),
+        f": {target.title}" + (f", back end {target.backend}" if target.backend else ""),
+    )
+    opsets = target.opsets
+    accepted = (
+        f"{opsets.lowest or 1} to {opsets.highest or 'the newest'}"
+        if opsets.lowest or opsets.highest
+        else "any"
+    )
+    _print_list("Opsets", [accepted])
+    _print_list("Rank", ["any" if target.max_rank is None else f"at most {target.max_rank}"])
+    _print_list("Types", target.types or ["all"])
+    _print_list(
+        "Operators", ["all of the standard"] if target.operators is None else sorted(target.operators)
+    )
+    for fault in target.faults:
+        say()
+        say((f"{fault.outcome}[{fault.construct}]", "bold"), f": {fault.effect}")
+        for name, value in fault.parameters.items():
+            say(f"  {name}: {', '.join(map(str, value)) if isinstance(value, list) else value}")
+        if fault.message:
+            say(f"  it says: {fault.message}")
+        say(f"  evidence: {_EVIDENCE[fault.evidence]}")
+
+
+def _print_list(heading: str, items: Sequence[str]) -> None:
+    for line in textwrap.wrap(f"{heading}: {', '.join(items)}", 100, subsequent_indent="  "):
+        say(line)

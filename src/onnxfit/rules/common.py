@@ -1,0 +1,123 @@
+"""What several families of rules need."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+import onnx_ir as ir
+
+from onnxfit.graph import facts
+from onnxfit.graph.builder import Builder
+from onnxfit.graph.facts import Decline, fact
+from onnxfit.graph.schemas import attribute
+from onnxfit.graph.spelling import Call
+
+# Operators whose output holds only elements of their first input.
+MOVERS = frozenset(
+    {
+        *(
+            "Compress",
+            "DepthToSpace",
+            "Expand",
+            "Flatten",
+            "Gather",
+            "GatherElements",
+            "GatherND",
+            "Identity",
+        ),
+        *("Reshape", "Slice", "SpaceToDepth", "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze"),
+    }
+)
+
+
+def optional(node: ir.Node | Call, index: int) -> ir.Value | None:
+    return node.inputs[index] if index < len(node.inputs) else None
+
+
+def operand(node: ir.Node | Call, index: int = 0) -> ir.Value:
+    if (value := optional(node, index)) is None:
+        raise Decline(f"it has no input {index}")
+    return value
+
+
+def with_input(node: ir.Node, index: int, value: ir.Value | None) -> list[ir.Value | None]:
+    inputs = [*node.inputs, *[None] * (index + 1 - len(node.inputs))]
+    inputs[index] = value
+    return inputs
+
+
+def axis_of(node: ir.Node, default: int = 0) -> int:
+    """The `axis` attribute, counted from the front."""
+    return attribute(node, "axis", default) % facts.rank(operand(node))
+
+
+def extremes(value: ir.Value) -> tuple[float, float]:
+    """The lowest and highest finite numbers of the value's type, no further out than float32's."""
+    dtype = facts.dtype(value)
+    if dtype.is_integer():
+        return int(dtype.min), int(dtype.max)
+    highest = min(float(dtype.max), float(np.finfo(np.float32).max))
+    return -highest, highest
+
+
+def is_no_op(node: ir.Node) -> bool:
+    """Whether an optimizer would remove the node, and so make neighbours of the nodes on either side."""
+    if node.op_type in ("Identity", "Dropout"):
+        return True
+    if node.op_type in ("Cast", "CastLike"):
+        return facts.is_float(operand(node)) == facts.is_float(node.outputs[0])
+    if node.op_type == "Transpose":
+        order = attribute(node, "perm")
+        return order is not None and order == sorted(order)
+    if node.op_type in ("Concat", "Expand", "Reshape", "Tile") or node.op_type.startswith("Reduce"):
+        before = fact(operand(node)).shape
+        return before is not None and before == fact(node.outputs[0]).shape
+    return False
+
+
+def origin(value: ir.Value) -> ir.Value:
+    """The value, seen through the nodes that an optimizer would remove."""
+    while (node := value.producer()) is not None and is_no_op(node) and value.index() == 0:
+        value = operand(node)
+    return value
+
+
+def made_by(value: ir.Value | None, *operators: str) -> ir.Node | None:
+    """The node that computes the value at run time, if it is one of `operators`."""
+    node = None if value is None or facts.is_static(value) else origin(value).producer()
+    return node if node is not None and node.op_type in operators else None
+
+
+def aliases(value: ir.Value) -> Iterator[ir.Value]:
+    """The value, and the copies of it that an optimizer would remove."""
+    pending = [value]
+    while pending:
+        yield (current := pending.pop())
+        pending += [node.outputs[0] for node, index in current.uses() if index == 0 and is_no_op(node)]
+
+
+def readers(value: ir.Value) -> list[ir.Node]:
+    return [node for alias in aliases(value) for node, index in alias.uses() if index or not is_no_op(node)]
+
+
+def is_output(value: ir.Value) -> bool:
+    return any(alias.is_graph_output() for alias in aliases(value))
+
+
+def barrier(op: Builder, value: ir.Value) -> ir.Value:
+    """The same value, through a node that no optimizer looks past."""
+    if facts.is_float(value):
+        return op.emit(Call("Max", [value, value]), fold=False)[0]
+    return op.Squeeze(op.Unsqueeze(value, [0]), [0])
+
+
+def from_the_front(op: Builder, indices: ir.Value, sizes: ir.Value) -> ir.Value:
+    """Indices with the negative ones wrapped round."""
+    indices = op.cast(indices, ir.DataType.INT64)
+    return op.Where(op.Less(indices, 0), op.Add(indices, sizes), indices)
+
+
+def any_seen(value: ir.Value | None, test: np.ufunc, *arguments: float) -> bool:
+    """Whether a constant or a sample gives the value an element that passes the test."""
+    return any(test(array, *arguments).any() for array in facts.seen(value))

@@ -1,0 +1,293 @@
+"""Neighbouring nodes that a runtime's optimizer fuses wrongly.
+
+Each construct matches at the later node of the pair. The common cure is a node between the two that
+changes nothing and that the optimizer does not look past.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+import onnx_ir as ir
+
+from onnxfit.graph import facts
+from onnxfit.graph.builder import Builder
+from onnxfit.graph.facts import describe_shape, fact, is_static, label
+from onnxfit.graph.schemas import attribute
+from onnxfit.graph.spelling import read_call
+from onnxfit.rules.common import barrier, is_output, made_by, operand, optional, origin, readers
+from onnxfit.rules.norm import runs_along_last_axis
+from onnxfit.rules.registry import Replacement, construct, cures
+
+ARITHMETIC = ("Add", "Div", "Mul", "Sub")
+SCALE_AND_BIAS = ("BatchNormalization", "ImageScaler")
+PRODUCTS = ("Gemm", "MatMul")
+
+
+def _split_constant(node: ir.Node | None) -> tuple[ir.Value, ir.Value] | None:
+    """For arithmetic with one constant operand: the other operand, and the constant."""
+    if (
+        node is None
+        or node.op_type not in ARITHMETIC
+        or is_static(node.inputs[0]) == is_static(node.inputs[1])
+    ):
+        return None
+    a, b = operand(node), operand(node, 1)
+    return (b, a) if is_static(a) else (a, b)
+
+
+def _is_scalar(value: ir.Value) -> bool:
+    return is_static(value) and fact(value).shape in ((), (1,))
+
+
+def _weighted_product(value: ir.Value | None) -> ir.Node | None:
+    """The product with constant weights, and no bias of its own, that computes the value."""
+    node = made_by(value, *PRODUCTS)
+    return node if node and is_static(node.inputs[1]) and optional(node, 2) is None else None
+
+
+def _products_before(node: ir.Node) -> Iterator[tuple[ir.Node, ir.Value]]:
+    """For an Add, or the Sub of a scalar: each product that it will be fused into, with the bias."""
+    for index in (0, 1):
+        product, bias = _weighted_product(node.inputs[index]), operand(node, 1 - index)
+        if product and (node.op_type == "Add" or (index == 0 and facts.size_of(fact(bias).shape) == 1)):
+            yield product, bias
+
+
+def _is_dense(node: ir.Node) -> bool:
+    """Whether the node is either half of a product with constant weights and a bias."""
+    if node.op_type in ("Add", "Sub"):
+        return any(_products_before(node))
+    if node.op_type not in PRODUCTS or not is_static(node.inputs[1]):
+        return False
+    return optional(node, 2) is not None or any(r.op_type in ("Add", "Sub") for r in readers(node.outputs[0]))
+
+
+def _kinds(node: ir.Node) -> set[str]:
+    """What an optimizer that merges linear layers takes the node for."""
+    kinds = {"dense"} if _is_dense(node) else set()
+    if node.op_type == "Conv":
+        kinds.add("conv")
+    if node.op_type in SCALE_AND_BIAS:
+        kinds.add("scale-bias")
+    if parts := _split_constant(node):
+        kinds.add("shift" if node.op_type in ("Add", "Sub") else "scale")
+        if _is_scalar(parts[1]):
+            kinds.add("scalar")
+    return kinds
+
+
+_MERGED = {
+    *(("shift", "shift"), ("scale", "scale"), ("scalar", "scalar"), ("dense", "dense")),
+    *(("conv", "scale-bias"), ("dense", "scale-bias"), ("scale-bias", "scale-bias"), ("scale-bias", "dense")),
+    ("scale-bias", "conv"),
+}
+
+
+@construct("fused-output", *ARITHMETIC, *SCALE_AND_BIAS, *PRODUCTS, "Conv")
+def fused_output(node: ir.Node) -> str | None:
+    """A model output that also feeds a layer into which its own layer can be merged."""
+    for value in node.inputs:
+        if value is None or is_static(value) or not is_output(origin(value)):
+            continue
+        earlier = origin(value).producer()
+        if earlier and any((a, b) in _MERGED for a in _kinds(earlier) for b in _kinds(node)):
+            return f"'{origin(value).name}' is an output, and feeds this {node.op_type}"
+    return None
+
+
+@construct("dense-shared-product", "Add", "Sub")
+def dense_shared_product(node: ir.Node, *, readers_too: bool = False) -> str | None:
+    """A bias added to a MatMul whose own result is an output, or has another reader."""
+    for product, bias in _products_before(node):
+        if is_static(bias) and len(fact(bias).shape or ()) <= 1:
+            if is_output(product.outputs[0]):
+                return f"the result of '{label(product)}' is an output"
+            if readers_too and len(readers(product.outputs[0])) > 1:
+                return f"the result of '{label(product)}' has other readers"
+    return None
+
+
+@construct("dense-odd-operands", "Add", "Gemm", "Sub")
+def dense_odd_operands(node: ir.Node) -> str | None:
+    """A bias added to a MatMul, where the weights are no matrix or the bias has not one value per column."""
+    own_bias = [(node, operand(node, 2))] if node.op_type == "Gemm" and optional(node, 2) else []
+    for product, bias in own_bias if node.op_type == "Gemm" else _products_before(node):
+        weights, shape = facts.shape(operand(product, 1)), facts.shape(bias)
+        columns = weights[0 if attribute(product, "transB") else -1] if weights else 1
+        scalar = is_static(bias) and facts.size_of(shape) == 1
+        if len(weights) == 2:
+            odd = not scalar and set(shape[:-1]) <= {1} and shape[-1:] != (columns,)
+        else:
+            odd = len(weights) == 1 or scalar
+        if odd and is_static(product.inputs[1]):
+            return f"weights {describe_shape(weights)}, bias {describe_shape(shape)}"
+    return None
+
+
+@construct("add-then-sub", "Sub")
+def add_then_sub(node: ir.Node, *, scalars_too: bool = False) -> str | None:
+    """A constant added, then a Sub with a constant, where either constant comes first."""
+
+    def counts(constant: ir.Value) -> bool:
+        return scalars_too or not (_is_scalar(constant) and facts.is_float(constant))
+
+    parts = _split_constant(node)
+    if parts is None or not counts(parts[1]):
+        return None
+    # Earlier merges can close a gap, so every Add in the chain of shifts counts.
+    while (earlier := made_by(parts[0], "Add", "Sub")) and (parts := _split_constant(earlier)):
+        if (
+            earlier.op_type == "Add"
+            and counts(parts[1])
+            and is_static(node.inputs[0]) | is_static(earlier.inputs[0])
+        ):
+            return f"follows the Add '{label(earlier)}'"
+    return None
+
+
+@construct("constant-product-overflows", "Div", "Mul")
+def constant_product_overflows(node: ir.Node) -> str | None:
+    """Successive multiplications by constants whose product is beyond float32."""
+    product, current, count = np.ones(()), node, 0
+    with np.errstate(all="ignore"):
+        while (parts := _split_constant(current)) and facts.is_float(parts[1]):
+            factor = np.abs(facts.array(parts[1]).astype(np.float64))
+            factor = np.where(np.isfinite(factor) & (factor > 0), factor, 1)
+            product, count = product * (1 / factor if current.op_type == "Div" else factor), count + 1
+            if count > 1 and ((product > 3.4e38).any() or (product < 1.2e-38).any()):
+                worst = np.ravel(product)[np.abs(np.log(product)).argmax()]
+                return f"with '{label(current)}', the factor is {worst:.3g}"
+            if (earlier := made_by(parts[0], "Div", "Mul")) is None:
+                break
+            current = earlier
+    return None
+
+
+@construct("batch-norm-before-conv", "Conv")
+def batch_norm_before_conv(node: ir.Node) -> str | None:
+    """A BatchNormalization before a Conv with `auto_pad`, which hides the padding from the optimizer."""
+    auto_pad = attribute(node, "auto_pad")
+    return (
+        f"auto_pad={auto_pad}" if auto_pad != "NOTSET" and made_by(operand(node), *SCALE_AND_BIAS) else None
+    )
+
+
+@construct("batch-norm-after-runtime-conv", *SCALE_AND_BIAS)
+def batch_norm_after_runtime_conv(node: ir.Node) -> str | None:
+    """A BatchNormalization after a Conv whose weights or bias are computed at run time."""
+    conv = made_by(operand(node), "Conv")
+    if conv is None or all(value is None or is_static(value) for value in conv.inputs[1:]):
+        return None
+    return f"'{label(conv)}' has no constant weights"
+
+
+@construct("batch-norm-before-dense", "MatMul")
+def batch_norm_before_dense(node: ir.Node) -> str | None:
+    """A BatchNormalization before a MatMul and a bias, on a tensor whose channels are not its last axis."""
+    if made_by(operand(node), *SCALE_AND_BIAS) and _is_dense(node) and facts.rank(operand(node)) > 2:
+        return f"on {describe_shape(facts.shape(operand(node)))}"
+    return None
+
+
+@construct("batch-norm-after-dense", *SCALE_AND_BIAS)
+def batch_norm_after_dense(node: ir.Node) -> str | None:
+    """A BatchNormalization after a MatMul and a bias, on a tensor whose channels are not its last axis."""
+    earlier = made_by(operand(node), "Add")
+    if earlier and _is_dense(earlier) and facts.rank(operand(node)) > 2:
+        return f"on {describe_shape(facts.shape(operand(node)))}"
+    return None
+
+
+@construct("relu-after-3d-conv-transpose", "Relu")
+def relu_after_3d_conv_transpose(node: ir.Node) -> str | None:
+    """A Relu straight after a 3-D ConvTranspose."""
+    earlier = made_by(operand(node), "ConvTranspose")
+    return f"follows '{label(earlier)}'" if earlier and facts.rank(operand(earlier, 1)) == 5 else None
+
+
+@construct("constant-times-sigmoid", "Mul")
+def constant_times_sigmoid(node: ir.Node) -> str | None:
+    """Mul(constant, Sigmoid(x)), in that order, which is mistaken for x * Sigmoid(x)."""
+    return (
+        "the constant comes first"
+        if is_static(node.inputs[0]) and made_by(node.inputs[1], "Sigmoid")
+        else None
+    )
+
+
+@cures("constant-times-sigmoid")
+def swap_operands(node: ir.Node, op: Builder) -> Replacement:
+    """Swap the operands."""
+    return op.copy(node, node.inputs[::-1])
+
+
+@construct("scalar-gains-rank", *ARITHMETIC, "Pow")
+def scalar_gains_rank(node: ir.Node) -> str | None:
+    """A tensor of rank 0 combined with a constant of shape [1], whose result must have rank 1."""
+    for x, constant in (node.inputs, node.inputs[::-1]):
+        shapes = [value and fact(value).shape for value in (x, constant)]
+        if x and shapes == [(), (1,)] and is_static(constant) and not is_static(x):
+            return f"'{x.name}' has rank 0"
+    return None
+
+
+@cures("scalar-gains-rank")
+def unsqueeze_scalar(node: ir.Node, op: Builder) -> Replacement:
+    """Give the scalar its axis first."""
+    return op.copy(node, [op.Unsqueeze(x, [0]) if x and fact(x).shape == () else x for x in node.inputs])
+
+
+def _root_mean_square(value: ir.Value | None) -> ir.Node | None:
+    """Matches Sqrt(ReduceMean(Pow(x, 2), -1) + epsilon), and returns its Add."""
+    root = made_by(value, "Sqrt")
+    total = root and made_by(operand(root), "Add")
+    mean = total and made_by(operand(total), "ReduceMean")
+    square = mean and made_by(operand(mean), "Pow")
+    if not (total and mean and square):
+        return None
+    axes, exponent = facts.constant(read_call(mean).input(1)), facts.constant(square.inputs[1])
+    matches = (
+        axes is not None and axes.ravel().tolist() == [-1] and exponent is not None and (exponent == 2).all()
+    )
+    return total if matches else None
+
+
+def _odd_parameter(x: ir.Value, total: ir.Node, *parameters: ir.Value) -> str | None:
+    odd = [value for value in parameters if not runs_along_last_axis(value, x)]
+    if not _is_scalar(operand(total, 1)):
+        odd.append(operand(total, 1))
+    return f"'{odd[0].name}' has the shape {describe_shape(facts.shape(odd[0]))}" if odd else None
+
+
+@construct("spelled-out-layer-norm", "Add")
+def spelled_out_layer_norm(node: ir.Node) -> str | None:
+    """A layer norm in basic operators, whose scale or bias is not a vector along the last axis."""
+    scaled = made_by(operand(node), "Mul")
+    normal = scaled and made_by(operand(scaled), "Div")
+    total = normal and made_by(operand(normal), "Sub") and _root_mean_square(normal.inputs[1])
+    if not (scaled and normal and total):
+        return None
+    return _odd_parameter(normal.outputs[0], total, operand(scaled, 1), operand(node, 1))
+
+
+@construct("spelled-out-rms-norm", "Mul")
+def spelled_out_rms_norm(node: ir.Node) -> str | None:
+    """An RMS norm in basic operators, whose scale is not a vector along the last axis."""
+    normal = made_by(node.inputs[1], "Mul")
+    inverse = normal and made_by(normal.inputs[1], "Div")
+    total = inverse and _root_mean_square(inverse.inputs[1])
+    return _odd_parameter(normal.outputs[0], total, operand(node)) if normal and total else None
+
+
+@cures(
+    *("add-then-sub", "batch-norm-after-dense", "batch-norm-after-runtime-conv", "batch-norm-before-conv"),
+    *("batch-norm-before-dense", "constant-product-overflows", "dense-shared-product", "fused-output"),
+    *("relu-after-3d-conv-transpose", "spelled-out-layer-norm", "spelled-out-rms-norm"),
+)
+@cures("dense-odd-operands", on=["Add", "Sub"])
+def keep_apart(node: ir.Node, op: Builder) -> Replacement:
+    """Put Max(x, x) between the two nodes, so that they are not fused."""
+    computed = [value for value in node.inputs if value and not is_static(value) and value.producer()]
+    return op.copy(node, [barrier(op, value) if value in computed else value for value in node.inputs])

@@ -1,0 +1,189 @@
+"""RNN, GRU and LSTM, unrolled step by step."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import onnx_ir as ir
+
+from onnxfit.graph import facts
+from onnxfit.graph.builder import Builder
+from onnxfit.graph.facts import Decline
+from onnxfit.graph.schemas import attribute
+from onnxfit.rules.activation import ACTIVATION_DEFAULTS, activate
+from onnxfit.rules.common import operand, optional
+from onnxfit.rules.registry import Replacement, construct, cures, decomposes
+
+MOST_STEPS = 512
+"""The longest sequence or loop that is unrolled. The graph grows by a whole step each time."""
+
+_DEFAULT_ACTIVATIONS = {"RNN": ["Tanh"], "GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid", "Tanh", "Tanh"]}
+Activation = Callable[[ir.Value], ir.Value]
+
+
+@construct("lstm-unnamed-output", "LSTM")
+def lstm_unnamed_output(node: ir.Node) -> str | None:
+    """An LSTM that does not name all three of its outputs."""
+    named = sum(value.name != "" for value in node.outputs)
+    return f"{named} of 3 outputs are named" if named < 3 else None
+
+
+@construct("lstm-activation-parameters", "LSTM")
+def lstm_activation_parameters(node: ir.Node) -> str | None:
+    """An LSTM whose activations have an alpha or a beta."""
+    return next(
+        (
+            f"{name}={attribute(node, name)}"
+            for name in ("activation_alpha", "activation_beta")
+            if attribute(node, name)
+        ),
+        None,
+    )
+
+
+@cures("lstm-unnamed-output")
+def name_all_outputs(node: ir.Node, op: Builder) -> Replacement:
+    """Name all three outputs."""
+    return op.add("", "LSTM", node.version or op.opset, node.inputs, dict(node.attributes), outputs=3)
+
+
+@dataclass
+class Cell:
+    """One direction of a recurrent node."""
+
+    node: ir.Node
+    op: Builder
+    recurrence: ir.Value
+    """[hidden, gates * hidden]"""
+    recurrent_bias: ir.Value | None
+    peepholes: list[ir.Value] | None
+    activations: list[Activation]
+
+    def split(self, gates: ir.Value, count: int) -> list[ir.Value]:
+        return self.op.several(count, "Split", gates, [attribute(self.node, "hidden_size")] * count, axis=-1)
+
+    def gate(self, index: int, x: ir.Value) -> ir.Value:
+        clip = attribute(self.node, "clip")
+        return self.activations[index](x if clip is None else self.op.Clip(x, -clip, clip))
+
+
+def _rnn_step(cell: Cell, x: ir.Value, state: list[ir.Value]) -> list[ir.Value]:
+    return [cell.gate(0, cell.op.Add(x, cell.op.MatMul(state[0], cell.recurrence)))]
+
+
+def _gru_step(cell: Cell, x: ir.Value, state: list[ir.Value]) -> list[ir.Value]:
+    op, (hidden,), size = cell.op, state, attribute(cell.node, "hidden_size")
+    update, reset, candidate = cell.split(x, 3)
+    if attribute(cell.node, "linear_before_reset"):
+        product = op.MatMul(hidden, cell.recurrence)
+        recurrent = cell.split(
+            product if cell.recurrent_bias is None else op.Add(product, cell.recurrent_bias), 3
+        )
+        recurrent[2] = op.Mul(cell.gate(0, op.Add(reset, recurrent[1])), recurrent[2])
+    else:
+        recurrent = cell.split(op.MatMul(hidden, op.slice(cell.recurrence, 1, 0, 2 * size)), 2)
+        kept = op.Mul(cell.gate(0, op.Add(reset, recurrent[1])), hidden)
+        recurrent.append(op.MatMul(kept, op.slice(cell.recurrence, 1, 2 * size, 3 * size)))
+    update, candidate = (
+        cell.gate(0, op.Add(update, recurrent[0])),
+        cell.gate(1, op.Add(candidate, recurrent[2])),
+    )
+    return [op.Add(candidate, op.Mul(update, op.Sub(hidden, candidate)))]
+
+
+def _lstm_step(cell: Cell, x: ir.Value, state: list[ir.Value]) -> list[ir.Value]:
+    op, (hidden, memory) = cell.op, state
+    *gates, candidate = cell.split(op.Add(x, op.MatMul(hidden, cell.recurrence)), 4)
+
+    def gate(index: int, seen: ir.Value) -> ir.Value:  # 0 is the input gate, 1 the output gate, 2 forgets
+        peeped = (
+            gates[index]
+            if cell.peepholes is None
+            else op.Add(gates[index], op.Mul(seen, cell.peepholes[index]))
+        )
+        return cell.gate(0, peeped)
+
+    admit = gate(0, memory)
+    keep = op.Sub(1, admit) if attribute(cell.node, "input_forget") else gate(2, memory)
+    memory = op.Add(op.Mul(keep, memory), op.Mul(admit, cell.gate(1, candidate)))
+    return [op.Mul(gate(1, memory), cell.activations[2](memory)), memory]
+
+
+_STEPS = {"RNN": _rnn_step, "GRU": _gru_step, "LSTM": _lstm_step}
+
+
+def _activations(node: ir.Node, op: Builder, directions: int) -> list[Activation]:
+    """All directions' activations. Each takes the next alpha and beta only if it has a use for them."""
+    names = node.attributes.get_strings("activations") or _DEFAULT_ACTIVATIONS[node.op_type] * directions
+    given = [list(attribute(node, name, [])) for name in ("activation_alpha", "activation_beta")]
+    known = {name.lower(): name for name in ACTIVATION_DEFAULTS}
+    functions: list[Activation] = []
+    for name in (known.get(name.lower(), name) for name in names):
+        defaults = ACTIVATION_DEFAULTS.get(name, ())
+        parameters = [
+            queue.pop(0) if queue else default for queue, default in zip(given, defaults, strict=False)
+        ]
+        functions.append(lambda x, name=name, parameters=parameters: activate(op, x, name, parameters))  # type: ignore[misc]
+    return functions
+
+
+def _project(
+    node: ir.Node, op: Builder, x: ir.Value, index: int, activations: list[Activation]
+) -> tuple[Cell, ir.Value]:
+    """The cell of one direction, and the input's share of every step's gates, in one product."""
+    weights, recurrence = (op.transpose(op.Gather(operand(node, i), index), [1, 0]) for i in (1, 2))
+    projected, recurrent_bias = op.MatMul(x, weights), None
+    if (biases := optional(node, 3)) is not None:
+        pair = op.reshape(op.Gather(biases, index), 2, -1)
+        bias, recurrent_bias = op.Gather(pair, 0), op.Gather(pair, 1)
+        if not attribute(node, "linear_before_reset"):
+            bias, recurrent_bias = op.Add(bias, recurrent_bias), None
+        projected = op.Add(projected, bias)
+    cell = Cell(node, op, recurrence, recurrent_bias, None, activations)
+    if (peepholes := optional(node, 7)) is not None:
+        cell.peepholes = cell.split(op.Gather(peepholes, index), 3)
+    return cell, projected
+
+
+def _scan(cell: Cell, projected: ir.Value, state: list[ir.Value], times: range) -> list[ir.Value]:
+    """Runs one direction. Returns the hidden state of every step, then the last states."""
+    op, lengths, outputs = cell.op, optional(cell.node, 4), {}
+    for time in times:
+        new = _STEPS[cell.node.op_type](cell, op.Gather(projected, time), state)
+        outputs[time] = new[0]
+        if lengths is not None:  # past a sequence's end, the state stays and the output is zero
+            running = op.Unsqueeze(op.Greater(lengths, time), [1])
+            outputs[time] = op.Where(running, new[0], 0)
+            new = [op.Where(running, after, before) for after, before in zip(new, state, strict=True)]
+        state = new
+    return [_stack(op, [outputs[time] for time in sorted(outputs)], 0), *state]
+
+
+def _stack(op: Builder, values: list[ir.Value], axis: int) -> ir.Value:
+    parts = [op.Unsqueeze(value, [axis]) for value in values]
+    return op.Concat(*parts, axis=axis) if len(parts) > 1 else parts[0]
+
+
+@decomposes("GRU", "LSTM", "RNN")
+def unroll_steps(node: ir.Node, op: Builder) -> Replacement:
+    """Unroll it into one set of basic operators for each time step."""
+    batch_first = attribute(node, "layout", 0)
+    steps = facts.dim(operand(node), batch_first)
+    if not 0 < steps <= MOST_STEPS:
+        raise Decline(f"it has {steps} steps, and at most {MOST_STEPS} are unrolled")
+    x = op.transpose(operand(node), [1, 0, 2] if batch_first else [0, 1, 2])
+    backwards = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}[
+        attribute(node, "direction")
+    ]
+    activations, count = _activations(node, op, len(backwards)), len(_DEFAULT_ACTIVATIONS[node.op_type])
+    zeros = op.filled(x, 0, op.vector(op.size(x, 1), attribute(node, "hidden_size")))
+    initial = [optional(node, position) for position in ((5, 6) if node.op_type == "LSTM" else (5,))]
+    results = []
+    for index, backward in enumerate(backwards):
+        cell, projected = _project(node, op, x, index, activations[index * count :][:count])
+        state = [zeros if given is None else op.Gather(given, index, axis=batch_first) for given in initial]
+        results.append(_scan(cell, projected, state, range(steps)[:: -1 if backward else 1]))
+    sequences, *states = map(list, zip(*results, strict=True))
+    sequence = op.transpose(_stack(op, sequences, 1), [2, 0, 1, 3] if batch_first else [0, 1, 2, 3])
+    return [sequence, *(_stack(op, state, batch_first) for state in states)]

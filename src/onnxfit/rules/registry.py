@@ -1,0 +1,117 @@
+"""Where constructs and rewrites register themselves.
+
+A construct is a predicate on a node. It returns None, or a short statement of the limit and the value
+found. If it declines, because a shape is unknown say, that counts as a match: doubt is never an ok.
+Its docstring is its documentation, and its keyword parameters come from the target.
+
+A rewrite builds what computes the same as a node, or declines with the reason. The first line of its
+docstring is what users are told was done. Rewrites are tried in the order in which they are defined,
+so the cheapest goes first.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import onnx_ir as ir
+
+from onnxfit.graph.builder import Builder
+
+Places = Iterable[tuple[str, str]]
+"""What a construct of the whole file yields: a tensor's name, and the value found there."""
+Replacement = ir.Value | Sequence[ir.Value | None]
+
+_Predicate = TypeVar("_Predicate", bound=Callable[..., Any])
+_Build = TypeVar("_Build", bound=Callable[[ir.Node, Builder], Replacement])
+
+
+class Possible(str):
+    """A match for which no constant or sample shows the harmful values. As a `risk`, it does not block."""
+
+
+@dataclass(frozen=True)
+class Construct:
+    name: str
+    predicate: Callable[..., Any]
+    operators: tuple[str, ...] | None
+    """Those that it can match: empty for any, and None for a construct of the whole file."""
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    function: Callable[..., Any]
+    operators: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__.replace("_", "-")
+
+    @property
+    def description(self) -> str:
+        return (inspect.getdoc(self.function) or "").partition("\n")[0]
+
+
+CONSTRUCTS: dict[str, Construct] = {}
+CURES: defaultdict[str, list[Rewrite]] = defaultdict(list)
+DECOMPOSITIONS: defaultdict[str, list[Rewrite]] = defaultdict(list)
+
+
+def construct(name: str, *operators: str) -> Callable[[_Predicate], _Predicate]:
+    """Registers `predicate(node, **parameters) -> str | None`."""
+    return _register_construct(name, operators)
+
+
+def file_construct(name: str) -> Callable[[_Predicate], _Predicate]:
+    """Registers `predicate(model, **parameters) -> Places`."""
+    return _register_construct(name, None)
+
+
+def _register_construct(name: str, operators: tuple[str, ...] | None) -> Callable[[_Predicate], _Predicate]:
+    def register(predicate: _Predicate) -> _Predicate:
+        assert name not in CONSTRUCTS, name
+        CONSTRUCTS[name] = Construct(name, predicate, operators)
+        return predicate
+
+    return register
+
+
+def cures(*constructs: str, on: Sequence[str] = ()) -> Callable[[_Build], _Build]:
+    """Registers `rewrite(node, op)` for these constructs; `on` narrows it to some operators."""
+
+    def register(function: _Build) -> _Build:
+        for name in constructs:
+            CURES[name].append(Rewrite(function, tuple(on)))
+        return function
+
+    return register
+
+
+def decomposes(*operators: str) -> Callable[[_Build], _Build]:
+    """Registers `rewrite(node, op)` as a way to do without these operators, whatever the complaint."""
+
+    def register(function: _Build) -> _Build:
+        for name in operators:
+            DECOMPOSITIONS[name].append(Rewrite(function))
+        return function
+
+    return register
+
+
+def cures_file(*constructs: str) -> Callable[[_Predicate], _Predicate]:
+    """Registers `rewrite(editor, **parameters)`, which edits the whole model in place."""
+
+    def register(function: _Predicate) -> _Predicate:
+        for name in constructs:
+            CURES[name].append(Rewrite(function))
+        return function
+
+    return register
+
+
+def qualified_name(node: ir.Node) -> str:
+    """`Relu`, or `com.microsoft.Gelu` outside the standard."""
+    return f"{node.domain}.{node.op_type}" if node.domain else node.op_type

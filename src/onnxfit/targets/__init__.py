@@ -1,0 +1,172 @@
+"""Turns a target's name, file or Unity project into one version of one runtime on one back end.
+
+Nothing here loads ONNX or NumPy, so that listing targets is instant.
+"""
+
+from __future__ import annotations
+
+import difflib
+import functools
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import msgspec
+
+from onnxfit.options import PathLike
+from onnxfit.results import Error, Evidence
+from onnxfit.targets import unity
+from onnxfit.targets.format import Fault, Opsets, Ranged, TargetFile, parse
+
+_STRONGEST_FIRST: tuple[Evidence, ...] = ("measured", "source", "docs")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Target:
+    name: str
+    title: str = ""
+    evidence: Evidence = "docs"
+    """The best that anything said of this version, on this back end, can have."""
+    backend: str | None = None
+    backends: tuple[str, ...] = ()
+    opsets: Opsets = field(default_factory=Opsets)
+    max_rank: int | None = None
+    types: tuple[str, ...] | None = None
+    operators: frozenset[str] | None = None
+    """None: all that the standard has."""
+    faults: tuple[Fault, ...] = ()
+    file: Path | None = None
+    """The user's file that it comes from."""
+
+
+@functools.cache
+def _families() -> dict[str, TargetFile]:
+    return {path.stem: parse(path.read_bytes()) for path in sorted(Path(__file__).parent.glob("*.toml"))}
+
+
+def builtin_names() -> list[str]:
+    families = _families().items()
+    return [f"{name}@{v}" if v else name for name, file in families for v in file.versions or [""]]
+
+
+def main_names() -> list[str]:
+    """The targets that `check` goes through when it is given none."""
+    return [f"{name}@{version}" for name, file in _families().items() for version in file.main_versions]
+
+
+def load_target(spec: PathLike, backend: str | None = None) -> Target:
+    return _load(os.fspath(spec), backend and backend.lower(), Path(), ())
+
+
+def _load(spec: str, backend: str | None, folder: Path, extending: tuple[Path, ...]) -> Target:
+    family, _, version = spec.strip().lower().partition("@")
+    if family in _families():
+        return _resolve(_families()[family], family, version, backend, None)
+    path = folder / spec
+    if spec and path.is_dir():
+        return _of_unity_project(path, backend)
+    location, _, version = spec.rpartition("@") if not path.exists() and ".toml@" in spec else (spec, "", "")
+    if (path := folder / location).is_file():
+        return _of_file(path, version, backend, extending)
+    if path.suffix == ".toml":
+        raise Error(f"{path}: no such target file")
+    nearest = suggestion(spec.lower(), [*_families(), *builtin_names()])
+    raise Error(f"unknown target '{spec}'{nearest}; see `onnxfit targets`")
+
+
+def suggestion(text: str, choices: Iterable[str]) -> str:
+    """Names the nearest choice, for the end of an error message."""
+    nearest = difflib.get_close_matches(text, list(choices), n=1)
+    return f" (did you mean '{nearest[0]}'?)" if nearest else ""
+
+
+def _of_unity_project(project: Path, backend: str | None) -> Target:
+    for family, file in _families().items():
+        if file.unity_packages and (version := unity.package_version(project, file.unity_packages)):
+            return _resolve(file, family, version, backend, None)
+    packages = [package for file in _families().values() for package in file.unity_packages]
+    raise Error(f"{project}: this Unity project has none of {', '.join(packages)}; add one, or name a target")
+
+
+def _of_file(path: Path, version: str, backend: str | None, extending: tuple[Path, ...]) -> Target:
+    try:
+        if path.resolve() in extending:
+            raise Error("it extends itself")
+        file, parent = parse(path.read_bytes()), None
+        if file.extends is not None:
+            chosen = backend or next(iter(file.backends), None)
+            parent = _load(file.extends, chosen, path.parent, (*extending, path.resolve()))
+        return replace(_resolve(file, file.name or path.stem, version, backend, parent), file=path)
+    except OSError as error:
+        raise Error(f"{path}: {error.strerror}") from None
+    except Error as error:
+        raise Error(f"{path}: {error}") from None
+
+
+def _resolve(file: TargetFile, family: str, asked: str, backend: str | None, parent: Target | None) -> Target:
+    base = parent or Target(name=family)
+    versions = list(file.versions)
+    version = _choose_version(family, versions, asked)
+    backends = tuple(file.backends) or base.backends
+    backend = backend or base.backend or next(iter(backends), None)
+    for name in {backend, *(name for fault in file.faults for name in fault.backends or ())} - {
+        None,
+        *backends,
+    }:
+        raise Error(f"{family} has no back end '{name}'; it has {', '.join(backends) or 'only one'}")
+
+    def holds(entry: Ranged) -> bool:
+        if version is None:
+            return True
+        first, last = versions.index(entry.since or versions[0]), versions.index(entry.until or versions[-1])
+        return first <= versions.index(version) <= last
+
+    evidence = _weakest(
+        file.versions.get(version or "", "measured"), file.backends.get(backend or "", "measured")
+    )
+    faults = [
+        msgspec.structs.replace(fault, evidence=_weakest(fault.evidence, evidence))
+        for fault in file.faults
+        if holds(fault) and (fault.backends is None or backend in fault.backends)
+    ]
+    for name in set(file.without_faults) - {fault.construct for fault in base.faults}:
+        raise Error(f"without_faults names '{name}', which is no fault of the target that it extends")
+    operators = base.operators if file.operators is None else frozenset(file.operators)
+    if operators is not None:
+        operators = operators.union(*(more.names for more in file.more_operators if holds(more)))
+        operators -= set(file.without_operators)
+    elif file.without_operators or file.more_operators:
+        raise Error("it adds or removes operators, but has no `operators` and extends no target that has")
+    opsets = {
+        name: getattr(file.opsets, name) or getattr(base.opsets, name) for name in Opsets.__struct_fields__
+    }
+    return Target(
+        name=f"{family}@{version}" if version else family,
+        title=f"{file.title or family} {version or ''}".strip(),
+        evidence=evidence if file.versions else base.evidence,
+        backend=backend,
+        backends=backends,
+        opsets=Opsets(**opsets),
+        max_rank=base.max_rank if file.max_rank is None else file.max_rank,
+        types=base.types if file.types is None else tuple(file.types),
+        operators=operators,
+        faults=(*(fault for fault in base.faults if fault.construct not in file.without_faults), *faults),
+    )
+
+
+def _choose_version(family: str, versions: list[str], asked: str) -> str | None:
+    """The newest by default. A package's full version, such as 2.1.3 or 1.3.0-pre.3, finds its series."""
+    if not asked:
+        return versions[-1] if versions else None
+    for version in versions:
+        if asked == version or asked.startswith(f"{version}."):
+            return version
+    raise Error(
+        f"{family} {asked} is not known; "
+        + (f"choose from {', '.join(versions)}" if versions else "it has no versions")
+    )
+
+
+def _weakest(*kinds: Evidence) -> Evidence:
+    return max(kinds, key=_STRONGEST_FIRST.index)

@@ -1,0 +1,81 @@
+"""The format of a target file. docs/targets.md describes it for users."""
+
+from __future__ import annotations
+
+import tomllib
+from typing import Annotated, Any
+
+import msgspec
+
+from onnxfit.results import Error, Evidence, Outcome
+
+FORMAT = 1
+Opset = Annotated[int, msgspec.Meta(ge=1)]
+
+
+class _Table(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class Ranged(_Table, frozen=True, kw_only=True):
+    """Something that holds from one version to another, both included."""
+
+    since: str | None = None
+    until: str | None = None
+
+
+class MoreOperators(Ranged, frozen=True, kw_only=True):
+    names: list[str]
+
+
+class Fault(Ranged, frozen=True, kw_only=True):
+    """A construct that the target mishandles."""
+
+    construct: str
+    outcome: Outcome
+    effect: str = "The target mishandles this."
+    message: str | None = None
+    evidence: Evidence = "docs"
+    backends: list[str] | None = None
+    parameters: dict[str, Any] = {}
+
+
+class Opsets(_Table, frozen=True, kw_only=True):
+    lowest: Opset | None = None
+    highest: Opset | None = None
+    write: Opset | None = None
+
+
+class TargetFile(_Table, frozen=True, kw_only=True):
+    format: int = FORMAT
+    name: Annotated[str, msgspec.Meta(pattern=r"^\w[\w.@-]*$")] | None = None
+    title: str | None = None
+    extends: str | None = None
+    versions: dict[str, Evidence] = {}
+    main_versions: list[str] = []
+    unity_packages: list[str] = []
+    backends: dict[str, Evidence] = {}
+    opsets: Opsets = Opsets()
+    max_rank: Annotated[int, msgspec.Meta(ge=0)] | None = None
+    types: list[str] | None = None
+    operators: list[str] | None = None
+    more_operators: list[MoreOperators] = []
+    without_operators: list[str] = []
+    without_faults: list[str] = []
+    faults: list[Fault] = []
+
+
+def parse(content: bytes) -> TargetFile:
+    try:
+        table = tomllib.loads(content.decode("utf-8-sig"))
+        if isinstance(table.get("format"), int) and table["format"] != FORMAT:
+            raise Error(f"it has format {table['format']}, and this onnxfit reads format {FORMAT}")
+        file = msgspec.convert(table, TargetFile)
+    except UnicodeDecodeError:
+        raise Error("it is not UTF-8 text; save it as UTF-8") from None
+    except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
+        raise Error(str(error).replace("`$.", "`")) from None
+    for entry in (*file.faults, *file.more_operators):
+        for version in {entry.since, entry.until} - {None, *file.versions}:
+            raise Error(f"it refers to version '{version}', which is not under [versions]")
+    return file

@@ -1,0 +1,77 @@
+"""When two tensors count as equal."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Difference:
+    largest: float
+    problem: str | None = None
+
+
+def allowance(expected: np.ndarray, half_precision: bool) -> np.ndarray:
+    """For each element: 0.1% of itself, plus 0.01% of the tensor's typical size.
+
+    The typical size is the median, not the peak, so that a detector's large box coordinates cannot
+    excuse an error in the scores beside them. Half precision gets ten and fifty times as much.
+    """
+    sizes = np.abs(expected[np.isfinite(expected)])
+    peak, median = (float(sizes.max()), float(np.median(sizes))) if sizes.size else (0.0, 0.0)
+    typical = max(median, min(peak, 1.0), peak / 50)
+    relative, absolute = (1e-2, 5e-3) if half_precision else (1e-3, 1e-4)
+    return relative * np.abs(expected) + absolute * typical
+
+
+def compare(expected: Any, found: Any, half_precision: bool = False) -> Difference:
+    if not isinstance(expected, np.ndarray) or not isinstance(found, np.ndarray):
+        return _compare_containers(expected, found, half_precision)
+    if expected.shape != found.shape or expected.dtype != found.dtype:
+        return Difference(
+            np.inf, f"is {found.dtype}{list(found.shape)}, not {expected.dtype}{list(expected.shape)}"
+        )
+    if expected.dtype.kind in "OSU":
+        return Difference(0, None if (expected == found).all() else "holds other text")
+    with np.errstate(all="ignore"):
+        a, b = expected.astype(np.float64), found.astype(np.float64)
+        same = (expected == found) | (np.isnan(a) & np.isnan(b))
+        errors = np.where(same, 0, np.nan_to_num(np.abs(a - b), nan=np.inf, posinf=np.inf))
+        wrong = ~same
+        if expected.dtype.kind not in "biu":
+            wrong &= ~(np.isfinite(errors) & (errors <= allowance(a, half_precision)))
+    largest = float(errors.max(initial=0))
+    if not wrong.any():
+        return Difference(largest)
+    return Difference(
+        largest, f"differs in {int(wrong.sum()):,} of {wrong.size:,} values, by up to {largest:.3g}"
+    )
+
+
+def _compare_containers(expected: Any, found: Any, half_precision: bool) -> Difference:
+    if isinstance(expected, list) and isinstance(found, list) and len(expected) == len(found):
+        parts = [compare(a, b, half_precision) for a, b in zip(expected, found, strict=True)]
+        problem = next((part.problem for part in parts if part.problem), None)
+        return Difference(max((part.largest for part in parts), default=0), problem)
+    same = not isinstance(expected, list | np.ndarray) and type(expected) is type(found) and expected == found
+    return Difference(0) if same else Difference(np.inf, "holds other items")
+
+
+def why_uninformative(runs: list[Any]) -> str | None:
+    """Why agreement on an output, which took these values in the runs, would prove nothing."""
+    arrays = [array for array in runs if isinstance(array, np.ndarray) and array.dtype.kind not in "OSU"]
+    if not arrays:
+        return None
+    values = np.concatenate([array.ravel() for array in arrays]).astype(np.float64)
+    if not values.size:
+        return "is empty (nothing was found)"
+    if not (finite := values[np.isfinite(values)]).size:
+        return "is NaN or infinite throughout"
+    if values.size > 1 and finite.min() == finite.max():
+        return f"is {finite[0]:g} throughout"
+    if len(arrays) > 1 and all(np.array_equal(arrays[0], other, equal_nan=True) for other in arrays[1:]):
+        return "is the same for every input"
+    return None
