@@ -12,7 +12,8 @@ import onnx.parser
 from onnx import helper, numpy_helper
 
 HERE = Path(__file__).parent
-TARGETS = ("sentis@2.4", "sentis@2.1", "sentis@1.3", "sentis@1.2", "barracuda", "rk3588")
+SENTIS_VERSIONS = ("2.4", "2.3", "2.2", "2.1", "2.0", "1.6", "1.5", "1.4", "1.3", "1.2")
+TARGETS = (*(f"sentis@{version}" for version in SENTIS_VERSIONS), "barracuda", "rk3588")
 SETTINGS = {"opset", "ir", "producer", "seed", "typed", "external", "sparse", "shape-only"}
 
 

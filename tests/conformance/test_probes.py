@@ -6,7 +6,7 @@ import onnx
 import onnxruntime
 import pytest
 
-from tests.conformance.probes import HERE, TARGETS, Probe, load_probes
+from tests.conformance.probes import HERE, Probe, load_probes
 
 PROBES = load_probes()
 RECORD = Path(__file__).resolve().parents[3] / "shared" / "conformance" / "verdicts.tsv"
@@ -46,12 +46,9 @@ def test_probe_builds_and_runs(probe, tmp_path):
 
 @pytest.mark.skipif(not RECORD.exists(), reason="../shared/conformance/verdicts.tsv is absent")
 def test_verdicts_equal_the_shared_record():
-    recorded = {}
-    for row in read_rows(RECORD):
-        recorded.setdefault(row["case"], dict.fromkeys(TARGETS))[row["target"]] = row["verdict"]
-    # Probes added since are not in the record.
-    ours = {probe.name: probe.verdicts for probe in PROBES if probe.name in recorded}
-    assert ours == recorded
+    # Probes and targets added since are not in the record.
+    ours = {probe.name: probe.verdicts for probe in PROBES}
+    assert [row for row in read_rows(RECORD) if ours[row["case"]][row["target"]] != row["verdict"]] == []
 
 
 def test_seeded_values_do_not_drift():
