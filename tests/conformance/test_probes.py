@@ -14,7 +14,7 @@ VERDICTS = {"ok", "refused", "fails", "crashes", "wrong", "no-kernel", "log-erro
 
 
 def read_rows(path):
-    with open(path, encoding="utf-8", newline="") as file:
+    with path.open(encoding="utf-8", newline="") as file:
         return list(csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE))
 
 
