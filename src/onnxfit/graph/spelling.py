@@ -302,6 +302,11 @@ def _spell_pad(call: Call, opset: int) -> None:
         raise Decline(f"opset {opset} has no mode=wrap")
 
 
+def _spell_variadic(call: Call, opset: int) -> None:
+    if opset < 8 and len({fact(value).shape for value in call.inputs if value}) > 1:
+        raise Decline(f"{call.op_type} does not broadcast in opset {opset}")
+
+
 def _spell_group_norm(_: Call, opset: int) -> None:
     if opset < 21:
         raise Decline(f"opset {opset} has no GroupNormalization with a scale for each channel")
@@ -321,4 +326,6 @@ _SPELLERS: dict[str, Callable[[Call, int], None]] = {
     "ScatterND": _spell_scatter,
     "Slice": _spell_slice,
     "Split": _spell_split,
-} | dict.fromkeys(SOFTMAXES, _spell_softmax)
+    **dict.fromkeys(SOFTMAXES, _spell_softmax),
+    **dict.fromkeys(("Max", "Mean", "Min", "Sum"), _spell_variadic),
+}
