@@ -107,6 +107,9 @@ def explicit_pads(node: ir.Node, op: Builder) -> Replacement:
     pads = [_crop(node, axis) if node.op_type == "ConvTranspose" else axis.pads() for axis in axes]
     if min(flat_pads(pads)) < 0:
         raise Decline
+    if node.op_type == "Conv" and any(a.is_same and a.split(a.same_padding() + 1)[0] < 0 for a in axes):
+        # ONNX Runtime then skips the first elements, where TensorFlow starts at the first.
+        raise Decline("runtimes disagree on where its windows start; export it with explicit pads")
     return op.copy(node, pads=flat_pads(pads), auto_pad=None, output_shape=None)
 
 
