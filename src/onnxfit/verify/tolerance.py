@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+_LEAST_MASK = 9e3  # BERT adds -10,000 to the scores that it hides
+
 
 @dataclass(frozen=True)
 class Difference:
@@ -20,11 +22,19 @@ def allowance(expected: np.ndarray, half_precision: bool) -> np.ndarray:
     The typical size is the median, not the peak, so that a detector's large box coordinates cannot
     excuse an error in the scores beside them. Half precision gets ten and fifty times as much.
     """
-    sizes = np.abs(expected[np.isfinite(expected)])
+    sizes = np.abs(_unmasked(expected[np.isfinite(expected)]))
     peak, median = (float(sizes.max()), float(np.median(sizes))) if sizes.size else (0.0, 0.0)
     typical = max(median, min(peak, 1.0), peak / 50)
     relative, absolute = (1e-2, 5e-3) if half_precision else (1e-3, 1e-4)
     return relative * np.abs(expected) + absolute * typical
+
+
+def _unmasked(values: np.ndarray) -> np.ndarray:
+    """Leaves out the stand-ins for -inf that masks add, such as -1e9: they say nothing of the rest's size."""
+    masked = values <= -_LEAST_MASK
+    rest = values[~masked]
+    stand_apart = masked.any() and rest.any() and 100 * np.abs(rest).max() < -values[masked].max()
+    return rest if stand_apart else values
 
 
 def compare(expected: Any, found: Any, half_precision: bool = False) -> Difference:
