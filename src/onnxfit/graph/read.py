@@ -20,6 +20,15 @@ from onnxfit.results import Error
 
 Source = PathLike | onnx.ModelProto
 
+_SIGNS_OF_DAMAGE = (
+    ir.serde.SerdeError,
+    ir.passes.InvariantError,
+    ir.passes.PassError,
+    LookupError,
+    TypeError,
+    ValueError,
+)
+
 # onnx-ir logs what it finds odd; we raise it instead, and a library prints nothing.
 logging.getLogger("onnx_ir").addHandler(logging.NullHandler())
 
@@ -91,8 +100,9 @@ def _from_proto(proto: onnx.ModelProto, path: Path | None) -> ir.Model:
         _sort(model)
         found.files, found.displaced_tensors = weights.attach_weights(model, path)
         _inline_functions(model, found)
-    except (ir.serde.SerdeError, ir.passes.PassError, ValueError, IndexError, KeyError, TypeError) as error:
+    except _SIGNS_OF_DAMAGE as error:
         raise Error(f"the model is malformed ({_first_cause(error)}); export it again") from None
+    _check_names(model)
     _check_connections(model)
     _drop_constant_inputs(model, found)
     model.opset_imports.setdefault("", 13)
@@ -153,6 +163,15 @@ def _inline_functions(model: ir.Model, found: Original) -> None:
     calls = [node for node in model.graph.all_nodes() if node.op_identifier() in model.functions]
     found.function_calls = [(node.name or str(node.outputs[0].name), node.op_type) for node in calls]
     InlinePass()(model)
+
+
+def _check_names(model: ir.Model) -> None:
+    """Protobuf hands out bytes for a name that is not UTF-8."""
+    for node in model.graph.all_nodes():
+        tensors = (value.name for value in (*node.inputs, *node.outputs) if value)
+        for name in (node.name, node.domain, node.op_type, *node.attributes, *tensors):
+            if isinstance(name, bytes):
+                raise Error(f"the name {name!r} in it is not UTF-8; download or export it again")
 
 
 def _check_connections(model: ir.Model) -> None:

@@ -120,5 +120,6 @@ class Session:
     def __exit__(self, *_: object) -> None:
         if self._key in _worker().sessions:
             _worker().sessions.discard(self._key)
-            _worker().ask("close", self._key)
+            with contextlib.suppress(RunError):  # a crash has closed it as well
+                _worker().ask("close", self._key)
         self._cleanup.close()

@@ -55,27 +55,33 @@ def save(model: ir.Model, path: Path) -> None:
             value.const_value = tensor
 
 
+@contextlib.contextmanager
+def _writing(output: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Error(f"{output}: cannot write it: {error.strerror or error}") from None
+
+
 def check_destination(output: Path, sources: list[Path]) -> None:
     """Refuses an output that cannot be written, or that would overwrite the input."""
-    if output.is_dir():
-        raise Error(f"{output}: this is a folder; give the name of the file to write")
-    if not output.parent.is_dir():
-        raise Error(f"{output}: the folder '{output.parent}' does not exist")
-    for written in (output, output.with_name(f"{output.name}.data")):
-        if written.exists() and any(written.samefile(source) for source in sources):
-            raise Error(f"{output}: writing there would overwrite the input; choose another name")
+    with _writing(output):
+        if output.is_dir():
+            raise Error(f"{output}: this is a folder; give the name of the file to write")
+        if not output.parent.is_dir():
+            raise Error(f"{output}: the folder '{output.parent}' does not exist")
+        for written in (output, output.with_name(f"{output.name}.data")):
+            if written.exists() and any(written.samefile(source) for source in sources):
+                raise Error(f"{output}: that would overwrite the input; choose another name")
 
 
 @contextlib.contextmanager
 def staged(model: ir.Model, output: Path) -> Iterator[Path]:
     """Saves the model in a hidden folder beside `output`, where it can be judged before `publish`."""
-    try:
-        # Unity does not import what lies in a folder whose name starts with a dot.
-        with tempfile.TemporaryDirectory(prefix=".onnxfit-", dir=output.parent) as folder:
-            save(model, Path(folder, output.name))
-            yield Path(folder, output.name)
-    except OSError as error:
-        raise Error(f"{output}: cannot write it: {error.strerror or error}") from None
+    # Unity does not import what lies in a folder whose name starts with a dot.
+    with _writing(output), tempfile.TemporaryDirectory(prefix=".onnxfit-", dir=output.parent) as folder:
+        save(model, Path(folder, output.name))
+        yield Path(folder, output.name)
 
 
 def publish(draft: Path, output: Path) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import zipfile
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -70,7 +71,7 @@ def _read(path: Path, model: ir.Model) -> Mapping[str, np.ndarray]:
         with path.open("rb") as file:
             loaded = np.load(file, allow_pickle=False)
             return {str(_only_input(model).name): loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         cause = "it holds no plain NumPy arrays" if "pickle" in str(error) else error
         raise Error(f"cannot read it: {cause}") from None
 
@@ -117,10 +118,14 @@ def _fit(arrays: Mapping[str, Any], model: ir.Model) -> Tensors:
     if set(arrays) - set(original(model).constant_inputs) != set(inputs):
         held = ", ".join(map(repr, arrays)) or "nothing"
         raise Error(f"it holds {held}, and the model's inputs are {_names(model)}")
-    return {name: _fit_array(np.asarray(arrays[name]), value) for name, value in inputs.items()}
+    return {name: _fit_array(arrays[name], value) for name, value in inputs.items()}
 
 
-def _fit_array(array: np.ndarray, value: ir.Value) -> np.ndarray:
+def _fit_array(given: Any, value: ir.Value) -> np.ndarray:
+    try:
+        array = np.asarray(given)
+    except ValueError:
+        raise Error(f"'{value.name}' is no array, as its rows differ in length") from None
     shape, dtype = fact(value).shape, fact(value).dtype
     if shape is not None and (
         len(shape) != array.ndim
