@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import typing
 from collections.abc import Iterator
 
@@ -67,6 +68,7 @@ def _implied(target: Target) -> Iterator[tuple[str, tuple[str, dict[str, object]
             yield name, ("The target has no such type.", {"allowed": target.types})
 
 
+@functools.cache
 def standard_operators() -> frozenset[str]:
     known = onnx.defs.get_all_schemas_with_history()
     return frozenset(f"{schema.domain}.{schema.name}".lstrip(".") for schema in known)

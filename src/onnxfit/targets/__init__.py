@@ -135,6 +135,8 @@ def _resolve(file: TargetFile, family: str, asked: str, backend: str | None, par
     operators = base.operators if file.operators is None else frozenset(file.operators)
     if operators is not None:
         operators = operators.union(*(more.names for more in file.more_operators if holds(more)))
+        for name in set(file.without_operators) - operators:
+            raise Error(f"without_operators names '{name}', which it lacks{suggestion(name, operators)}")
         operators -= set(file.without_operators)
     elif file.without_operators or file.more_operators:
         raise Error("it adds or removes operators, but has no `operators` and extends no target that has")

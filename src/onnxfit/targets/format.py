@@ -78,4 +78,7 @@ def parse(content: bytes) -> TargetFile:
     for entry in (*file.faults, *file.more_operators):
         for version in {entry.since, entry.until} - {None, *file.versions}:
             raise Error(f"it refers to version '{version}', which is not under [versions]")
+        order = list(file.versions)
+        if entry.since and entry.until and order.index(entry.since) > order.index(entry.until):
+            raise Error(f"since = '{entry.since}' comes after until = '{entry.until}' under [versions]")
     return file
