@@ -1,7 +1,12 @@
 import os
 
 import pytest
+from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
+
+from onnxfit.cli import main
+from onnxfit.graph import runtime
+from tests.cases import fed, graph
 
 pytest.register_assert_rewrite("tests.rules.harness")
 
@@ -10,3 +15,29 @@ _SEEDED = settings(derandomize=True, database=None, deadline=None, suppress_heal
 settings.register_profile("quick", _SEEDED, max_examples=20)
 settings.register_profile("thorough", _SEEDED, max_examples=300)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch):
+    """Runs the command with `tmp_path` as the current folder."""
+    monkeypatch.chdir(tmp_path)
+    return lambda *words: CliRunner().invoke(main, [str(word) for word in words], catch_exceptions=False)
+
+
+@pytest.fixture
+def repairable(tmp_path):
+    """model.onnx, whose node 'pool' every Sentis gets wrong."""
+    case = graph("[pool] y = MaxPool<kernel_shape=[2], strides=[2], ceil_mode=1>(x)", x=fed(1, 2, 5))
+    return case.save(tmp_path / "model.onnx")
+
+
+@pytest.fixture
+def crash_worker():
+    """Ends the child process in which onnxfit runs ONNX Runtime."""
+
+    def crash():
+        child = runtime._worker()._process
+        child.kill()
+        child.wait()
+
+    return crash
