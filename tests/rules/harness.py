@@ -20,8 +20,6 @@ from onnxfit.verify.probing import observe
 from onnxfit.verify.samples import Sample
 from tests.cases import assert_same_outputs
 
-_STANDARD = standard_operators()
-
 
 def faulty(construct, outcome="wrong", **parameters):
     """A target that mishandles one construct."""
@@ -31,7 +29,7 @@ def faulty(construct, outcome="wrong", **parameters):
 
 def lacking(*operators):
     """A target that has all of the standard but these operators."""
-    return Target(name="lacking", operators=_STANDARD - set(operators))
+    return Target(name="lacking", operators=standard_operators() - set(operators))
 
 
 def only_opset(opset):

@@ -1,0 +1,90 @@
+"""Each pair is tried as it is, behind a node that an optimizer removes, and in a harmless form."""
+
+import re
+
+import numpy as np
+import pytest
+
+from tests.cases import fed, graph, weights
+from tests.rules.harness import assert_rewrites, blockers, faulty
+
+NORM = "BatchNormalization({}, v, v, v, positive)"
+ROOT = "sq = Pow({}, two) ms = ReduceMean<axes=[-1]>(sq) total = Add(ms, two) root = Sqrt(total)"
+CENTRED = f"mean = ReduceMean<axes=[-1]>(x) c = Sub(x, mean) {ROOT.format('c')} normal = Div(c, root)"
+INVERSE = f"{ROOT.format('x')} inverse = Div(one, root)"
+TENSORS = {
+    "x": fed("n", 4, 4),
+    "volume": fed(1, 4, 2, 2, 2),
+    "filters": fed(4, 4, 3),
+    "kernel": weights(4, 4, 3),
+    "cube": weights(4, 4, 2, 2, 2),
+    "m": weights(4, 4),
+    "v": weights(4),
+    "column": weights(4, 1),
+    "positive": np.abs(weights(4, seed=1)),
+    "one": 1.0,
+    "two": 2.0,
+    "tiny": 1e-25,
+}
+
+# The construct, the nodes up to `t`, those from `t` on, and a harmless form of the latter.
+PAIRS = [
+    ("add-then-sub", "t = Add(x, v)", "y = Sub(positive, t)", "y = Sub(t, positive)"),
+    ("batch-norm-after-dense", "p = MatMul(x, m) t = Add(p, v)", f"y = {NORM.format('t')}", "y = Relu(t)"),
+    ("batch-norm-after-runtime-conv", "t = Conv(x, filters)", f"y = {NORM.format('t')}", "y = Relu(t)"),
+    (
+        "batch-norm-before-dense",
+        f"t = {NORM.format('x')}",
+        "p = MatMul(t, m) y = Add(p, v)",
+        "y = MatMul(t, m)",
+    ),
+    ("constant-product-overflows", "t = Mul(x, tiny)", "y = Mul(t, tiny)", "y = Mul(t, two)"),
+    ("dense-odd-operands", "t = MatMul(x, v)", "y = Add(t, v)", "y = Mul(t, v)"),
+    ("relu-after-3d-conv-transpose", "t = ConvTranspose(volume, cube)", "y = Relu(t)", "y = Tanh(t)"),
+    ("spelled-out-layer-norm", f"{CENTRED} t = Mul(normal, v)", "y = Add(t, column)", "y = Add(t, v)"),
+    ("spelled-out-rms-norm", f"{INVERSE} t = Mul(x, inverse)", "y = Mul(column, t)", "y = Mul(v, t)"),
+]
+
+
+def build(body, outputs="y"):
+    names = re.findall(r"\w+", body)
+    return graph(body, outputs=outputs, **{name: TENSORS[name] for name in TENSORS if name in names})
+
+
+@pytest.mark.parametrize(("construct", "first", "second", "harmless"), PAIRS, ids=[pair[0] for pair in PAIRS])
+def test_the_pair_is_kept_apart(construct, first, second, harmless):
+    hidden = re.sub(r"\bt =", "s =", first) + " t = Identity(s)"
+    for start in (first, hidden):
+        assert_rewrites(build(f"{start} {second}"), faulty(construct), "keep-apart")
+    assert not blockers(build(f"{first} {harmless}"), faulty(construct))
+
+
+@pytest.mark.parametrize(
+    ("construct", "body"),
+    [
+        ("fused-output", "t = Mul(x, v) y = Mul(t, positive)"),
+        ("fused-output", f"t = Conv(x, kernel) y = {NORM.format('t')}"),
+        ("dense-shared-product", "t = MatMul(x, m) y = Add(t, v)"),
+    ],
+)
+def test_an_output_in_the_middle_of_a_pair(construct, body):
+    assert_rewrites(build(body, outputs="t y"), faulty(construct), "keep-apart")
+    assert not blockers(build(body), faulty(construct))
+
+
+def test_padding_after_a_batch_norm_is_written_out():
+    case = build(f't = {NORM.format("x")} y = Conv<auto_pad="SAME_UPPER">(t, kernel)')
+    assert_rewrites(case, faulty("batch-norm-before-conv"), "explicit-pads")
+
+
+def test_a_constant_goes_behind_a_sigmoid():
+    target = faulty("constant-times-sigmoid")
+    assert_rewrites(build("t = Sigmoid(x) y = Mul(v, t)"), target, "swap-operands")
+    assert not blockers(build("t = Sigmoid(x) y = Mul(t, v)"), target)
+
+
+@pytest.mark.parametrize("body", ["y = Add(x, w)", "y = Div(w, x)", "y = Pow(x, w)"])
+def test_a_scalar_gets_its_axis_first(body):
+    target = faulty("scalar-gains-rank")
+    assert_rewrites(graph(body, x=fed(), w=[2.0]), target, "unsqueeze-scalar")
+    assert not blockers(graph(body, x=fed(), w=2.0), target)

@@ -1,0 +1,51 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.cases import fed, feeding, node
+from tests.rules.harness import assert_declines, assert_rewrites, blockers, faulty, lacking
+from tests.rules.strategies import flags, one_of, opsets, shapes
+
+PADDINGS = one_of("zeros", "border", "reflection")
+REGIONS = [[0.5, 1.0, 6.0, 5.5], [-2.0, 2.0, 4.0, 12.0]]
+HALF_PIXEL = faulty("roi-align-half-pixel")
+
+
+def roi_align(regions, sizes=(7, 8), opset=16, **attributes):
+    inputs = fed(2, 3, *sizes), regions, feeding([1, 0])
+    return node("RoiAlign", *inputs, output_height=2, output_width=3, opset=opset, **attributes)
+
+
+@given(shapes(2, 2, (2, 6)), one_of("linear", "nearest", "cubic"), PADDINGS, flags, opsets(16))
+def test_grid_sample(sizes, mode, padding, align, opset):
+    spelled = mode if opset >= 20 or mode == "nearest" else f"bi{mode}"
+    attributes = {"mode": spelled, "padding_mode": padding, "align_corners": align}
+    case = node("GridSample", fed(2, 3, *sizes), fed(2, 4, 5, 2), opset=opset, **attributes)
+    assert_rewrites(case, lacking("GridSample"), "gather-grid")
+    assert bool(blockers(case, faulty("grid-sample-cubic"))) == (mode == "cubic")
+
+
+@given(one_of("linear", "nearest"), PADDINGS, flags)
+def test_grid_sample_of_a_volume(mode, padding, align):
+    attributes = {"mode": mode, "padding_mode": padding, "align_corners": align}
+    case = node("GridSample", fed(1, 2, 3, 4, 5), fed(1, 2, "n", 2, 3), opset=20, **attributes)
+    assert_rewrites(case, lacking("GridSample"), "gather-grid")
+
+
+@given(one_of("avg", "max"), st.integers(0, 2), one_of(0.5, 1.0))
+def test_constant_regions_are_shifted(mode, ratio, scale):
+    case = roi_align(REGIONS, mode=mode, sampling_ratio=ratio, spatial_scale=scale)
+    assert_rewrites(case, HALF_PIXEL, "shift-regions")
+
+
+@given(shapes(2, 2, (5, 8)), st.integers(1, 3), one_of(0.1, 0.5, 1.0), one_of(13, 16))
+def test_roi_align_as_gather(sizes, ratio, scale, opset):
+    case = roi_align(feeding(REGIONS), sizes, opset, sampling_ratio=ratio, spatial_scale=scale)
+    assert_rewrites(case, lacking("RoiAlign"), "gather-regions")
+
+
+def test_computed_regions_with_adaptive_sampling_are_declined():
+    assert_declines(roi_align(feeding(REGIONS)), HALF_PIXEL, "fixed sampling_ratio")
+
+
+def test_the_roi_align_of_old_opsets_is_no_finding():
+    assert not blockers(roi_align(REGIONS, opset=13), HALF_PIXEL)

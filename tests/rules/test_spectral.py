@@ -1,0 +1,38 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.cases import fed, node, weights
+from tests.rules.harness import assert_declines, assert_rewrites, blockers, faulty, lacking
+from tests.rules.strategies import flags, one_of
+
+PARTS = st.integers(1, 2)
+
+
+@given(
+    st.integers(2, 9), PARTS, one_of(None, 4, 11), one_of(1, 2), one_of(None, "inverse", "onesided"), flags
+)
+def test_dft(points, parts, length, axis, flag, new):
+    x = fed("n", points, 3, 1 if flag == "onesided" else parts)
+    settings = ({"opset": 20} if new else {"opset": 17, "axis": axis}) | ({flag: 1} if flag else {})
+    case = node("DFT", x, length, axis if new else None, **settings)
+    assert_rewrites(case, lacking("DFT"), "multiply-by-waves")
+    assert bool(blockers(case, faulty("dft-without-axis-input"))) != new
+
+
+def test_a_dft_of_a_free_length_is_declined():
+    assert_declines(node("DFT", fed(1, "n", 1), opset=17), lacking("DFT"), "no fixed size")
+
+
+@given(one_of(16, "n"), st.integers(1, 3), st.integers(2, 6), one_of(None, weights, fed), flags)
+def test_stft(samples, step, length, window, onesided):
+    inputs = fed(2, samples, 1), step, window and window(length), length
+    assert_rewrites(
+        node("STFT", *inputs, onesided=onesided, opset=17), lacking("STFT"), "convolve-with-waves"
+    )
+
+
+def test_only_a_constant_window_is_found():
+    target = faulty("stft-constant-window")
+    assert blockers(node("STFT", fed(1, 16, 1), 2, np.ones(4, np.float32), opset=17), target)
+    assert not blockers(node("STFT", fed(1, 16, 1), 2, fed(4), opset=17), target)
