@@ -10,8 +10,8 @@ import onnx
 from onnxfit import pipeline
 from onnxfit.legalize.binding import validate
 from onnxfit.options import Options, PathLike
-from onnxfit.results import CheckResult, Error, FixResult
-from onnxfit.targets import Target, load_target, suggestion
+from onnxfit.results import CheckResult, Error, FixResult, suggestion
+from onnxfit.targets import Target, load_target
 
 
 def check(

@@ -1,71 +1,112 @@
-"""The way a model travels: read, legalize, check again, verify, write."""
+"""The way a model travels: read, edit, simplify, legalize, check again, verify, write."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 from pathlib import Path
 
-import onnx
 import onnx_ir as ir
 
-from onnxfit.graph import write
+from onnxfit.edits import cuts
+from onnxfit.graph import facts, write
 from onnxfit.graph.read import Source, original, read_model, source_name
 from onnxfit.graph.runtime import RunError
 from onnxfit.legalize.findings import changes, findings
-from onnxfit.legalize.loop import Record, legalize
+from onnxfit.legalize.loop import Record, Step, legalize
 from onnxfit.legalize.scan import Hit, Scanner
 from onnxfit.options import Options
-from onnxfit.results import CheckResult, Error, Figures, FixResult
+from onnxfit.reference import Reference
+from onnxfit.results import CheckResult, Error, FixResult
+from onnxfit.rules.registry import Rewrite
+from onnxfit.simplify import simplify, tidy
 from onnxfit.targets import Target
 from onnxfit.verify.probing import observe
-from onnxfit.verify.samples import Sample, load_samples
-from onnxfit.verify.verifier import Subject, verify
+from onnxfit.verify.samples import Sample
+from onnxfit.verify.verifier import Subject
 
 _MOST_ROUNDS = 3
 
 
 def check(source: Source, target: Target, options: Options) -> CheckResult:
-    """The dry run of `fix`, so that the two cannot disagree on what is fixable."""
-    model = read_model(source)
-    samples = load_samples(options.get("sample"), model)
-    hits, record = _scan(model, target, samples), Record()
-    remaining = _repair(model, target, samples, hits, record)
-    known = {hit.key for hit in hits}
-    hits += [hit for hit in remaining if hit.blocks and hit.key not in known]
-    found = findings(hits, remaining, record)
-    return CheckResult(model=source_name(source), target=target.name, backend=target.backend, findings=found)
+    """Scans the model as it is, then repairs it dry, so that `fix` cannot disagree on what is fixable."""
+    reference = Reference(source, options)
+    edited = reference.build()
+    model, samples, record = edited.model, reference.samples(edited), Record()
+    hits = remaining = _scan(model, target, samples)
+    if _blockers(hits):
+        remaining = _repair(model, target, samples, options, record)
+        known = {hit.key for hit in hits}
+        hits += [hit for hit in _blockers(remaining) if hit.key not in known]
+    cut_from, cut_at = _cuts(model, remaining)
+    return CheckResult(
+        model=source_name(source),
+        target=target.name,
+        backend=target.backend,
+        findings=findings(hits, remaining, record),
+        cut_from=cut_from,
+        cut_at=cut_at,
+    )
 
 
 def fix(source: Source, target: Target, output: Path, options: Options) -> FixResult:
-    model = read_model(source)
+    reference = Reference(source, options)
+    edited = reference.build()
+    model, samples, record = edited.model, reference.samples(edited), Record()
     write.check_destination(output, original(model).files)
-    samples = load_samples(options.get("sample"), model)
-    before, record = _figures(model), Record()
-    remaining = _repair(model, target, samples, _scan(model, target, samples), record)
+    edits = reference.measured(edited, samples)
+    remaining = _repair(model, target, samples, options, record)
+    cut_from, cut_at = _cuts(model, remaining)
     result = FixResult(
         model=source_name(source),
         target=target.name,
         backend=target.backend,
         findings=findings(remaining, remaining, record),
-        changes=changes(record),
-        before=before,
-        after=_figures(model),
+        changes=(*edits, *changes(record)),
+        before=edited.figures,
+        after=write.figures(model),
         verification=None,
         output=None,
+        cut_from=cut_from,
+        cut_at=cut_at,
     )
-    if any(hit.blocks for hit in remaining):
+    if _blockers(remaining):
         return result
     with write.staged(model, output) as draft:
         # From here on the judge is the file itself, read as a stranger would read it.
         model = read_model(draft)
-        if blockers := [hit for hit in Scanner(model, target).scan() if hit.blocks]:
+        if blockers := _blockers(Scanner(model, target).scan()):
             return replace(result, findings=findings(blockers, blockers, record))
-        reference = Subject(read_model(source), None if isinstance(source, onnx.ModelProto) else Path(source))
-        verification = verify(reference, Subject(model, draft), samples, _suspects(record))
+        verification = reference.verify(Subject(model, draft), record.suspects())
         if verification.status == "mismatch":
             return replace(result, verification=verification)
         write.publish(draft, output)
     return replace(result, verification=verification, output=output)
+
+
+def _repair(
+    model: ir.Model, target: Target, samples: list[Sample], options: Options, record: Record
+) -> list[Hit]:
+    """Simplifies and legalizes in place, and returns the faults that remain."""
+    scanner, simplifying = Scanner(model, target), options.get("simplify", True)
+
+    def note(rewrite: Rewrite, node: ir.Node) -> None:
+        record.steps.append(
+            Step(rewrite, None, facts.label(node), tuple(str(value.name) for value in node.outputs))
+        )
+
+    if simplifying:
+        simplify(model, scanner.objections, note)
+    hits = _scan(model, target, samples)
+    for _ in range(_MOST_ROUNDS):  # samples can show new risks in what the rewrites emitted
+        steps = len(record.steps)
+        if _blockers(hits):
+            legalize(model, target, record)
+        if len(record.steps) == steps:
+            break
+        if simplifying:
+            tidy(model, scanner.objections, note)
+        hits = _scan(model, target, samples)
+    return hits
 
 
 def _scan(model: ir.Model, target: Target, samples: list[Sample]) -> list[Hit]:
@@ -75,33 +116,15 @@ def _scan(model: ir.Model, target: Target, samples: list[Sample]) -> list[Hit]:
     try:
         observe(model, samples)  # the scan has marked the tensors whose values matter
     except RunError as error:
-        if not any(hit.blocks for hit in hits):
+        if not _blockers(hits):
             raise Error(f"ONNX Runtime cannot run the model on the sample: {error}") from None
     return Scanner(model, target).scan()
 
 
-def _repair(
-    model: ir.Model, target: Target, samples: list[Sample], hits: list[Hit], record: Record
-) -> list[Hit]:
-    """Legalizes, and returns what remains. Samples can show new risks in what the rewrites emitted."""
-    for _ in range(_MOST_ROUNDS):
-        steps = len(record.steps)
-        if any(hit.blocks for hit in hits):
-            legalize(model, target, record)
-        if len(record.steps) == steps:
-            break
-        hits = _scan(model, target, samples)
-    return hits
+def _blockers(hits: list[Hit]) -> list[Hit]:
+    return [hit for hit in hits if hit.blocks]
 
 
-def _figures(model: ir.Model) -> Figures:
-    nodes = sum(1 for _ in model.graph.all_nodes())
-    return Figures(nodes=nodes, weight_bytes=write.weight_bytes(model), opset=model.opset_imports[""])
-
-
-def _suspects(record: Record) -> dict[str, str]:
-    return {
-        name: f"the rewrite {step.rewrite.name} of '{step.place}'"
-        for step in record.steps
-        for name in step.tensors
-    }
+def _cuts(model: ir.Model, hits: list[Hit]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    stuck = [hit.node for hit in _blockers(hits) if hit.node is not None]
+    return cuts.suggest(model, stuck) if stuck else ((), ())

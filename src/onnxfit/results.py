@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import difflib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -13,6 +15,12 @@ Status = Literal["verified", "inconclusive", "unverified", "mismatch"]
 
 class Error(Exception):
     """Bad usage or unreadable input. The command prints the message and exits with status 2."""
+
+
+def suggestion(text: str, choices: Iterable[str]) -> str:
+    """Names the nearest choice, for the end of an error's message."""
+    nearest = difflib.get_close_matches(text, list(choices), n=1)
+    return f" (did you mean '{nearest[0]}'?)" if nearest else ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,11 +50,15 @@ class Finding:
 class Change:
     """One kind of change that `fix` made, with every place where it made it."""
 
+    kind: Literal["edit", "simplify", "repair"]
+    """Asked for, made to shrink the graph, or made because the target needs it."""
     rewrite: str
-    construct: str | None
-    """The cause that it cures, if it cures one."""
+    construct: str | None = None
+    """The cause that a repair cures."""
     description: str
     nodes: tuple[str, ...]
+    error: float | None = None
+    """For a change that alters the answer: the largest difference that it made in any output."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,6 +91,9 @@ class CheckResult:
     target: str
     backend: str | None
     findings: tuple[Finding, ...]
+    cut_from: tuple[str, ...] = ()
+    cut_at: tuple[str, ...] = ()
+    """Where to cut, with the option of that name, to leave out what cannot be repaired."""
 
     @property
     def ok(self) -> bool:
@@ -101,6 +116,9 @@ class FixResult:
     """None when blockers remain, as there is then no result to verify."""
     output: Path | None
     """The file that was written, or None when nothing was."""
+    cut_from: tuple[str, ...] = ()
+    cut_at: tuple[str, ...] = ()
+    """Where to cut, with the option of that name, to leave out what cannot be repaired."""
 
     @property
     def ok(self) -> bool:

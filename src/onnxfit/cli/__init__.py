@@ -24,23 +24,30 @@ def _flags() -> dict[str, Flag]:
     return {name: hint.__metadata__[0] for name, hint in hints.items()}
 
 
+def _spelling(name: str, flag: Flag) -> str:
+    return f"--{'no-' if flag.on_by_default else ''}{name.replace('_', '-')}"
+
+
 def _shared_options(command: Callable[..., Any]) -> Callable[..., Any]:
     for name, flag in reversed(_flags().items()):
-        option = click.option(
-            f"--{name.replace('_', '-')}", metavar=flag.metavar, multiple=flag.repeats, help=flag.help
-        )
-        command = option(command)
+        if flag.metavar is None:
+            kind: dict[str, Any] = {"flag_value": not flag.on_by_default, "default": flag.on_by_default}
+        else:
+            kind = {"metavar": flag.metavar, "multiple": flag.repeats}
+        command = click.option(_spelling(name, flag), name, help=flag.help, **kind)(command)
     return command
 
 
 def _as_arguments(options: dict[str, Any]) -> list[str]:
     """The options as they would be typed."""
-    given = (
-        (name, value if isinstance(value, tuple) else (value,)) for name, value in options.items() if value
-    )
-    return [
-        word for name, values in given for value in values for word in (f"--{name.replace('_', '-')}", value)
-    ]
+    words = []
+    for name, flag in _flags().items():
+        if flag.metavar is None:
+            words += [_spelling(name, flag)] * (options[name] != flag.on_by_default)
+        elif options[name]:
+            for value in options[name] if flag.repeats else [options[name]]:
+                words += [_spelling(name, flag), value]
+    return words
 
 
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, one object to a line.")

@@ -1,4 +1,4 @@
-"""Copies of the graphs that control-flow nodes hold."""
+"""The graphs that control-flow nodes hold: copying them, and looking inside."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Mapping
 import onnx_ir as ir
 
 from onnxfit.graph.facts import make_constant
+from onnxfit.graph.schemas import subgraphs
 
 Bindings = dict[ir.Value, ir.Value | None]
 """What stands for each value in a copy. A value that is not listed stands for itself."""
@@ -54,3 +55,19 @@ def _copy_body(body: ir.Graph, bindings: Bindings, given: Mapping[str, ir.Attr])
     ]
     outputs = [bindings.get(value) or value for value in body.outputs]
     return ir.Graph(inputs, outputs, nodes=nodes, initializers=initializers, name=body.name)
+
+
+def with_bodies(node: ir.Node) -> list[ir.Node]:
+    """The node, and every node inside it."""
+    return [node, *(inner for body in subgraphs(node) for inner in body.all_nodes())]
+
+
+def reads(node: ir.Node) -> list[ir.Value]:
+    """The node's inputs, and all that its bodies read."""
+    return [value for inner in with_bodies(node) for value in inner.inputs if value is not None]
+
+
+def detach(node: ir.Node) -> None:
+    for inner in with_bodies(node):
+        for index in range(len(inner.inputs)):
+            inner.replace_input_with(index, None)

@@ -15,7 +15,7 @@ import numpy as np
 import onnx_ir as ir
 
 from onnxfit.graph import facts, schemas
-from onnxfit.graph.bodies import copy_attributes
+from onnxfit.graph.bodies import copy_attributes, detach
 from onnxfit.graph.facts import Decline, fact, make_constant
 from onnxfit.graph.infer import infer_node
 from onnxfit.graph.schemas import NEWEST_OPSET
@@ -25,7 +25,7 @@ Operand = ir.Value | np.ndarray | np.generic | float | Sequence[float] | None
 END = 2**63 - 1
 """As the end of a slice: all the way."""
 
-_LARGEST_FOLD = 2**16  # elements; a larger result is folded only if its inputs were as large
+_LARGEST_FOLD = 2**18  # bytes; a larger result is folded only if its inputs were as large
 
 
 class Builder:
@@ -69,6 +69,13 @@ class Builder:
         version, outputs = schemas.opset_of(node), len(node.outputs)
         return self.add(node.domain, node.op_type, version, operands, settings, outputs, fold=False)
 
+    def successor(self, node: ir.Node, inputs: Iterable[ir.Value | None] | None = None) -> list[ir.Value]:
+        """A copy that takes the node's name, for a node that the replacement leaves unused."""
+        results = self.copy(node, inputs)
+        self.nodes[-1].name = node.name
+        self.nodes[-1].metadata_props.update(node.metadata_props)
+        return results
+
     def add(
         self,
         domain: str,
@@ -91,13 +98,13 @@ class Builder:
 
     def discard(self, keeping: Iterable[ir.Value | None] = ()) -> None:
         """Detaches the nodes that `keeping` does not depend on."""
-        kept = set(keeping)
-        for node in reversed(self.nodes[:]):
-            if not any(value in kept or value.uses() for value in node.outputs):
-                self.nodes.remove(node)
-                for inner in [node, *(n for body in schemas.subgraphs(node) for n in body.all_nodes())]:
-                    for index in range(len(inner.inputs)):
-                        inner.replace_input_with(index, None)
+        kept, alive = set(keeping), []
+        for node in reversed(self.nodes):
+            if any(value in kept or value.uses() for value in node.outputs):
+                alive.append(node)
+            else:
+                detach(node)
+        self.nodes = alive[::-1]
 
     # Shorthands. Each returns its input where there is nothing to do.
 
@@ -164,14 +171,30 @@ def folded_outputs(node: ir.Node) -> list[ir.Value] | None:
     """Constants for the node's outputs, if they follow from constants and do not bloat the file."""
     if not all(map(facts.is_static, node.outputs)):
         return None
-    before = sum(facts.size_of(fact(value).shape) or 0 for value in node.inputs if value is not None)
-    after = sum(facts.size_of(fact(value).shape) or 0 for value in node.outputs)
-    if after > max(before, _LARGEST_FOLD):
+    if _bytes(node.outputs) > max(_bytes(node.inputs), _LARGEST_FOLD):
+        return None
+    # What is computed from an unfolded constant stays unfolded, or small weights would be stored large.
+    sources = (
+        value
+        for value in node.inputs
+        if value and (source := value.producer()) and source.op_type != "Constant"
+    )
+    if _bytes(sources) > _LARGEST_FOLD and node.op_type not in ("Shape", "Size"):
         return None
     arrays = [facts.constant(value) for value in node.outputs]
     if any(array is None or array.dtype.kind in "OSU" for array in arrays):
         return None
     return [make_constant(array) for array in arrays if array is not None]
+
+
+def _bytes(values: Iterable[ir.Value | None]) -> int:
+    known = (fact(value) for value in values if value is not None)
+    bits = (
+        (facts.size_of(each.shape) or 0) * each.dtype.bitwidth
+        for each in known
+        if each.dtype and not each.dtype.is_string()
+    )
+    return sum(bits) // 8
 
 
 def _as_values(op_type: str, inputs: Sequence[Operand]) -> list[ir.Value | None]:

@@ -8,9 +8,13 @@ from collections.abc import Callable, Iterable, Sequence
 import onnx_ir as ir
 
 from onnxfit.graph import facts, schemas
+from onnxfit.graph.bodies import detach, reads, with_bodies
 from onnxfit.graph.builder import Builder
 from onnxfit.graph.facts import Decline, fact
 from onnxfit.graph.infer import infer_node
+
+Replacement = ir.Value | Sequence[ir.Value | None]
+"""What stands for a node's outputs. None will do for one that is not used."""
 
 
 def is_alive(node: ir.Node) -> bool:
@@ -42,6 +46,16 @@ class Editor:
         self._names.add(name)
         return name
 
+    def rewrite(self, node: ir.Node, build: Callable[[ir.Node, Builder], Replacement]) -> list[ir.Node]:
+        """Replaces the node by what `build` makes of it. If that declines, nothing has changed."""
+        op = self.builder()
+        try:
+            built = build(node, op)
+            return self.replace(node, op, [built] if isinstance(built, ir.Value) else built)
+        except Decline:
+            op.discard()
+            raise
+
     def replace(self, node: ir.Node, op: Builder, results: Sequence[ir.Value | None]) -> list[ir.Node]:
         """Puts what `op` built in the node's place, under the node's names. Returns the new nodes."""
         pairs = self._pair_outputs(node, op, results)
@@ -51,7 +65,7 @@ class Editor:
         node.graph.insert_before(node, op.nodes)
         for added in op.nodes:
             self._undo.append(lambda added=added: self._erase(added))  # type: ignore[misc]
-            self._touch(value for inner in with_bodies(added) for value in inner.inputs)
+            self._touch(reads(added))
         improved = [new for old, new in pairs if self._hand_over(old, new)]
         self._remove(node)
         _infer_onwards(improved)
@@ -65,13 +79,17 @@ class Editor:
         result = ir.Value(name=name, type=initializer.type, shape=initializer.shape)
         initializer.replace_all_uses_with(result, replace_graph_outputs=True)
         node = ir.Node("", "Identity", [initializer], outputs=[result], version=self.model.opset_imports[""])
+        self.insert_first(node, graph)
+        node.name = None
+        infer_node(node)
+        return node
+
+    def insert_first(self, node: ir.Node, graph: ir.Graph | None = None) -> None:
+        graph = self.model.graph if graph is None else graph
         if len(graph):
             graph.insert_before(graph.node(0), node)
         else:
             graph.append(node)
-        node.name = None
-        infer_node(node)
-        return node
 
     def mark(self) -> int:
         return len(self._undo)
@@ -107,7 +125,11 @@ class Editor:
                 continue
             if new is None:
                 raise Decline(f"its output '{old.name}' is used")
-            is_new = new.producer() in op.nodes and all(new is not other for _, other in pairs)
+            is_new = (
+                (source := new.producer()) is not None
+                and source.graph is None
+                and all(new is not other for _, other in pairs)
+            )
             if old.is_graph_output() and not is_new:  # an output's name needs a node to carry it
                 new = op.add("", "Identity", op.opset, [new], {}, fold=False)[0]
             pairs.append((old, new))
@@ -123,8 +145,9 @@ class Editor:
         heirs = ([part for part in added if part.op_type == node.op_type] or added)[-1:]
         for part in added:
             stem = f"{facts.label(node)}/{part.op_type}"
-            part.name = node.name if part in heirs and node.name else self.fresh_name(stem)
-            if part in heirs:
+            inherits = part in heirs and not part.name
+            part.name = part.name or (node.name if inherits else None) or self.fresh_name(stem)
+            if inherits:
                 part.doc_string = node.doc_string
                 part.metadata_props.update(node.metadata_props)
             for value in part.outputs:
@@ -184,9 +207,7 @@ class Editor:
                         pending.append(source)
 
     def _erase(self, node: ir.Node) -> None:
-        for inner in with_bodies(node):
-            for index in range(len(inner.inputs)):
-                inner.replace_input_with(index, None)
+        detach(node)
         assert node.graph is not None
         node.graph.remove(node)
 
@@ -198,8 +219,18 @@ def _values(graph: ir.Graph) -> list[ir.Value]:
     return [*graph.inputs, *graph.initializers.values(), *(value for node in graph for value in node.outputs)]
 
 
-def with_bodies(node: ir.Node) -> list[ir.Node]:
-    return [node, *(inner for body in schemas.subgraphs(node) for inner in body.all_nodes())]
+def remove_unused(model: ir.Model) -> list[ir.Node]:
+    """Removes the nodes and initializers that no output depends on. Returns the nodes."""
+    removed = []
+    for node in reversed(list(model.graph.all_nodes())):
+        if node.graph is not None and not any(map(facts.is_used, node.outputs)):
+            detach(node)
+            node.graph.remove(node)
+            removed.append(node)
+    for graph in model.graphs():
+        for name in [name for name, value in graph.initializers.items() if not facts.is_used(value)]:
+            del graph.initializers[name]
+    return removed
 
 
 def _knowledge(known: facts.Fact) -> tuple[bool, bool, bool, int]:

@@ -135,7 +135,7 @@ def rank(value: ir.Value) -> int:
 def dim(value: ir.Value, axis: int) -> int:
     size = shape(value)[axis]
     if not isinstance(size, int):
-        raise Decline(f"axis {axis} of '{value.name}' has no fixed size")
+        raise Decline(f"axis {axis} of '{value.name}' has no fixed size (--shape or --dim may give it one)")
     return size
 
 

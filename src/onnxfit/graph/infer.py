@@ -52,6 +52,8 @@ def infer_node(node: ir.Node) -> None:
     if bodies := schemas.subgraphs(node):
         for body in bodies:
             infer_graph(body)
+            for inner in body:  # a branch that is never taken may not suit the shapes, and need not
+                inner.meta["invalid"] = None
         results = _control_flow(node)
     elif node.op_type == "Constant" and len(node.attributes) == 1:
         tensor = constant_of_node(node)

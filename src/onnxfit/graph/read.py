@@ -43,7 +43,8 @@ class Original:
     displaced_tensors: list[str] = field(default_factory=list)
     function_calls: list[tuple[str, str]] = field(default_factory=list)
     repeated_metadata: list[str] = field(default_factory=list)
-    constant_inputs: list[str] = field(default_factory=list)
+    former_inputs: list[str] = field(default_factory=list)
+    """Names that a sample may hold although the model, as read or as edited, no longer takes them."""
 
 
 def original(model: ir.Model) -> Original:
@@ -184,7 +185,6 @@ def _check_connections(model: ir.Model) -> None:
 def _drop_constant_inputs(model: ir.Model, found: Original) -> None:
     """Old exporters list every weight as an input. Edge runtimes take those as constants, and so do we."""
     inputs = list(model.graph.inputs)
-    found.constant_inputs = [str(value.name) for value in inputs if value.is_initializer()]
-    model.ir_version = max(model.ir_version, 4)  # before 4, every constant had to be an input
+    found.former_inputs = [str(value.name) for value in inputs if value.is_initializer()]
     model.graph.inputs.clear()
     model.graph.inputs.extend(value for value in inputs if not value.is_initializer())

@@ -8,8 +8,7 @@ from typing import Any
 import onnx
 import onnx_ir as ir
 
-NEWEST_OPSET = 28
-"""The newest opset that ONNX Runtime runs, and so the newest that can be verified."""
+from onnxfit.options import NEWEST_OPSET as NEWEST_OPSET
 
 RANDOM_OPERATORS = frozenset(
     {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}

@@ -26,6 +26,9 @@ def _run(key: int, feeds: dict[str, Any]) -> dict[str, Any]:
     session = _sessions[key]
     names = [output.name for output in session.get_outputs()]
     taken = {declared.name: feeds[declared.name] for declared in session.get_inputs()}
+    for declared in session.get_inputs():
+        if declared.type == "tensor(int32)":  # a repair may have made an integer or boolean input int32
+            taken[declared.name] = taken[declared.name].astype("int32")
     return dict(zip(names, session.run(names, taken), strict=True))
 
 

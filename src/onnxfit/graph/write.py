@@ -11,18 +11,31 @@ import onnx
 import onnx_ir as ir
 
 from onnxfit.graph.weights import stored_tensors
-from onnxfit.results import Error
+from onnxfit.results import Error, Figures
 
 # Protobuf stops at 2 GiB. Below this the weights go inside, as one file is harder to ship wrongly.
 INLINE_LIMIT = 1800 * 2**20
+_IR_WITH_PLAIN_CONSTANTS = 4  # before it, every initializer had to be an input too
 
 
 def weight_bytes(model: ir.Model) -> int:
     return sum(tensor.nbytes for _, tensor in stored_tensors(model))
 
 
+def figures(model: ir.Model) -> Figures:
+    nodes = sum(1 for _ in model.graph.all_nodes())
+    return Figures(nodes=nodes, weight_bytes=weight_bytes(model), opset=model.opset_imports[""])
+
+
 def to_proto(model: ir.Model) -> onnx.ModelProto:
     proto = ir.serde.serialize_model(model)
+    used = {"", *(node.domain for node in model.graph.all_nodes())}
+    imports = [entry for entry in proto.opset_import if entry.domain in used]
+    proto.ClearField("opset_import")
+    proto.opset_import.extend(imports)
+    # Runtimes refuse an IR version newer than they know, so claim no more than the content needs.
+    needed = onnx.helper.find_min_ir_version_for(imports, ignore_unknown=True)
+    proto.ir_version = max(needed, _IR_WITH_PLAIN_CONSTANTS)
     # onnx-ir repeats the type of each initializer here, which only makes the file longer.
     described = [info for info in proto.graph.value_info if info.name not in model.graph.initializers]
     proto.graph.ClearField("value_info")

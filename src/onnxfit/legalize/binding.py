@@ -11,9 +11,9 @@ import onnx
 import onnx_ir as ir
 
 from onnxfit.graph.schemas import NEWEST_OPSET
-from onnxfit.results import Error
+from onnxfit.results import Error, suggestion
 from onnxfit.rules import CONSTRUCTS
-from onnxfit.targets import Target, suggestion
+from onnxfit.targets import Target
 from onnxfit.targets.format import Fault
 
 INVALID = Fault(
@@ -60,6 +60,9 @@ def _implied(target: Target) -> Iterator[tuple[str, tuple[str, dict[str, object]
         yield "opset-range", ("The target does not accept this opset.", dict(limits))
     operators = standard_operators() if target.operators is None else target.operators
     yield "unsupported-operator", ("The target has no such operator.", {"operators": operators})
+    if target.static_shapes:
+        for name in ("free-batch", "free-dimension"):
+            yield name, ("The target needs fixed shapes.", {})
     if target.max_rank is not None:
         for name in ("input-rank-limit", "rank-limit"):
             yield name, (f"The target holds at most {target.max_rank} axes.", {"limit": target.max_rank})

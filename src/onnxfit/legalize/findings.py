@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from onnxfit.legalize.loop import Record, Step
 from onnxfit.legalize.scan import Hit
 from onnxfit.results import Change, Finding
+from onnxfit.rules import CONSTRUCTS
 
 _NOT_BLOCKING = {
     "risk": "left as it is, unless a constant or --sample shows such values",
@@ -18,8 +19,11 @@ _NOT_BLOCKING = {
 def findings(hits: Iterable[Hit], remaining: Sequence[Hit], record: Record) -> tuple[Finding, ...]:
     """One finding for each cause and remedy. A blocking hit is fixable unless it is among the `remaining`."""
     stuck = {hit.key for hit in remaining if hit.blocks}
+    still_there = {hit.key for hit in remaining}
     groups: defaultdict[tuple[object, ...], list[Hit]] = defaultdict(list)
     for hit in hits:
+        if hit.doubtful and hit.key not in record.cured_by and hit.key not in still_there:
+            continue  # the doubt was lifted once the nodes before it were understood
         fixable = hit.blocks and hit.key not in stuck
         operator = hit.detail if hit.fault.construct == "unsupported-operator" else None
         groups[
@@ -52,7 +56,11 @@ def _remedy(hit: Hit, fixable: bool, record: Record) -> str:
     if not hit.blocks:
         return _NOT_BLOCKING[hit.fault.outcome]
     if not fixable:
-        return record.reasons.get(hit.key, "no exact rewrite is known")
+        return (
+            record.reasons.get(hit.key)
+            or CONSTRUCTS[hit.fault.construct].advice
+            or "no exact rewrite is known"
+        )
     step = record.cured_by.get(hit.key)
     return "It goes away with the other changes." if step is None else _describe(step)
 
@@ -66,6 +74,12 @@ def changes(record: Record) -> tuple[Change, ...]:
     for step in record.steps:
         groups[step.rewrite.name, step.construct, _describe(step)].append(step.place)
     return tuple(
-        Change(rewrite=rewrite, construct=construct, description=description, nodes=tuple(places))
+        Change(
+            kind="repair" if construct else "simplify",
+            rewrite=rewrite,
+            construct=construct,
+            description=description,
+            nodes=tuple(places),
+        )
         for (rewrite, construct, description), places in groups.items()
     )

@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 
 import onnx_ir as ir
 
 from onnxfit.graph import facts
-from onnxfit.graph.editor import Editor, is_alive, with_bodies
+from onnxfit.graph.bodies import with_bodies
+from onnxfit.graph.builder import Builder
+from onnxfit.graph.editor import Editor, Replacement, is_alive
 from onnxfit.graph.facts import Decline
+from onnxfit.graph.schemas import subgraphs
 from onnxfit.legalize.scan import Hit, Scanner
 from onnxfit.rules import CURES, rewrites_for
+from onnxfit.rules.opset import MISMATCH
 from onnxfit.rules.registry import Rewrite
 from onnxfit.targets import Target
 
-Chain = frozenset[tuple[Rewrite, str]]
-"""The rewrites that led to a node, each with the operator that it replaced. None may recur."""
+Chain = frozenset[tuple[Rewrite, str, int]]
+"""The rewrites that led to a node, each with the operator that it replaced and its depth. None may recur."""
+
+_OLDEST_TO_WRITE = 9  # rewrites rely on its broadcasting, and on Where
 
 
 @dataclass(frozen=True)
@@ -38,13 +45,24 @@ class Record:
     cured_by: dict[tuple[str, str | None], Step] = field(default_factory=dict)
     reasons: dict[tuple[str, str | None], str] = field(default_factory=dict)
 
+    def suspects(self) -> dict[str, str]:
+        """For each tensor that was rewritten, the rewrite that last did so."""
+        return {
+            name: f"the rewrite {step.rewrite.name} of '{step.place}'"
+            for step in self.steps
+            for name in step.tensors
+        }
+
 
 def legalize(model: ir.Model, target: Target, record: Record) -> None:
-    """Cures in place all that can be cured."""
+    """Cures in place all that can be cured, in the model's own opset if that and the target allow."""
     legalizer = Legalizer(model, target, record)
-    # A cure can bring on a fault of the file (a new constant) or complete a pattern further on.
-    while legalizer.cure_file() | legalizer.cure_nodes():
-        pass
+    legalizer.cure_file()
+    if model.opset_imports[""] < _OLDEST_TO_WRITE:
+        legalizer.raise_opset(min(_OLDEST_TO_WRITE, target.opsets.highest or _OLDEST_TO_WRITE))
+    legalizer.settle()
+    if legalizer.wants_newer_opset and legalizer.raise_opset(target.opsets.write or 0):
+        legalizer.settle()
 
 
 class Legalizer:
@@ -53,6 +71,18 @@ class Legalizer:
         self.scanner, self.editor = Scanner(model, target), Editor(model)
         self._applied: list[Step] = []
         self._kept: set[tuple[str, str | None, str]] = set()
+        self.wants_newer_opset = False
+
+    def raise_opset(self, opset: int) -> bool:
+        is_newer = opset > self.model.opset_imports[""]
+        if is_newer:
+            self.model.opset_imports[""] = opset
+        return is_newer
+
+    def settle(self) -> None:
+        # A cure can bring on a fault of the file (a new constant), or complete a pattern further on.
+        while self.cure_nodes() | self.cure_file():
+            pass
 
     def cure_file(self) -> bool:
         before = [hit for hit in self.scanner.of_file() if hit.blocks]
@@ -70,11 +100,12 @@ class Legalizer:
         for node in list(self.model.graph.all_nodes()):
             hits = self.scanner.blocking_at(node) if is_alive(node) else []
             # A fault that comes back at one place would come back for ever.
-            if not hits or (attempt := (*hits[0].key, node.op_type)) in self._kept:
+            if not hits or (attempt := (*hits[0].key, f"{node.op_type}-{node.version}")) in self._kept:
                 continue
             tensors = tuple(str(value.name) for value in node.outputs if facts.is_used(value))
             if reason := self._cure(node, hits[0], frozenset()):
                 self.record.reasons.update(dict.fromkeys((hit.key for hit in hits), reason))
+                self.wants_newer_opset |= MISMATCH in reason or hits[0].fault.construct == MISMATCH
             else:
                 self._kept.add(attempt)
                 self._note_all(hits, tensors)
@@ -100,11 +131,11 @@ class Legalizer:
         """Replaces the node by legal ones, or leaves all as it was and returns the reason."""
         reasons = []
         for rewrite in rewrites_for(hit.fault.construct, node):
-            if (rewrite, node.op_type) in chain:
+            if (link := (rewrite, node.op_type, _depth(node))) in chain:
                 continue
             mark, steps = self.editor.mark(), len(self._applied)
             try:
-                self._apply(rewrite, node, hit, chain | {(rewrite, node.op_type)})
+                self._apply(rewrite, node, hit, chain | {link})
             except Decline as reason:
                 self.editor.undo(mark)
                 del self._applied[steps:]
@@ -114,18 +145,42 @@ class Legalizer:
         return next(filter(None, reasons), "no exact rewrite is known")
 
     def _apply(self, rewrite: Rewrite, node: ir.Node, hit: Hit, chain: Chain) -> None:
-        op = self.editor.builder()
-        try:
-            built = rewrite.function(node, op)
-            readers = dict.fromkeys(use.node for value in node.outputs for use in value.uses())
-            known = {found.key for reader in readers for found in self.scanner.blocking_at(reader)}
-            added = self.editor.replace(node, op, [built] if isinstance(built, ir.Value) else built)
-        except Decline:
-            op.discard()
-            raise
-        self._applied.append(Step(rewrite, hit.fault.construct, hit.place, caveats=tuple(op.caveats)))
-        for other in [*(inner for new in added for inner in with_bodies(new)), *readers]:
-            hits = self.scanner.blocking_at(other) if is_alive(other) else []
-            new = [found for found in hits if other not in readers or found.key not in known]
-            if new and (reason := self._cure(other, new[0], chain)):
-                raise Decline(f"its rewrite meets {new[0].fault.construct} ({new[0].detail}): {reason}")
+        known: dict[ir.Node, set[tuple[str, str | None]]] = {}
+
+        def build(node: ir.Node, op: Builder) -> Replacement:
+            built = rewrite.function(node, op, **rewrite.parameters_from(hit.fault.parameters))
+            known.update(
+                (reader, {found.key for found in self.scanner.blocking_at(reader)})
+                for reader in _readers(node)
+            )
+            self._applied.append(Step(rewrite, hit.fault.construct, hit.place, caveats=tuple(op.caveats)))
+            return built
+
+        added = [inner for new in self.editor.rewrite(node, build) for inner in with_bodies(new)]
+        failures = [failure for other in (*added, *known) if (failure := self._cure_new(other, known, chain))]
+        for other, _ in failures:
+            # A sequence, say, cannot be rewritten itself, but goes unused once its readers are.
+            for reader in _readers(other) if is_alive(other) else ():
+                self._cure_new(reader, {}, chain)
+        for other, reason in failures:
+            if is_alive(other):
+                raise Decline(reason)
+
+    def _cure_new(
+        self, node: ir.Node, known: Mapping[ir.Node, Container[object]], chain: Chain
+    ) -> tuple[ir.Node, str] | None:
+        """Cures what the node did not have before. Returns it, with the reason, if that fails."""
+        hits = self.scanner.blocking_at(node) if is_alive(node) else []
+        new = [found for found in hits if found.key not in known.get(node, ())]
+        if new and (reason := self._cure(node, new[0], chain)):
+            return node, f"its rewrite meets {new[0].fault.construct} ({new[0].detail}): {reason}"
+        return None
+
+
+def _readers(node: ir.Node) -> list[ir.Node]:
+    return list(dict.fromkeys(use.node for value in node.outputs for use in value.uses()))
+
+
+def _depth(node: ir.Node) -> int:
+    """How deeply bodies nest in the node. Taking one level away is progress, so a rewrite may then recur."""
+    return max((1 + _depth(inner) for body in subgraphs(node) for inner in body), default=0)

@@ -29,6 +29,8 @@ class Hit:
     place: str
     detail: str
     node: ir.Node | None = None
+    doubtful: bool = False
+    """The construct could not tell, for want of a shape or a type."""
 
     @property
     def blocks(self) -> bool:
@@ -67,7 +69,10 @@ class Scanner:
             try:
                 detail = CONSTRUCTS[fault.construct].predicate(node, **fault.parameters)
             except Decline as reason:
-                detail = Possible(f"cannot be ruled out, as {reason}")
+                hits.append(
+                    Hit(fault, facts.label(node), Possible(f"cannot be ruled out, as {reason}"), node, True)
+                )
+                continue
             if detail is not None:
                 hits.append(Hit(fault, facts.label(node), detail, node))
                 if fault.construct in _CONCLUSIVE:
@@ -76,6 +81,9 @@ class Scanner:
 
     def blocking_at(self, node: ir.Node) -> list[Hit]:
         return [hit for hit in self.at(node) if hit.blocks]
+
+    def objections(self, node: ir.Node) -> set[str]:
+        return {hit.fault.construct for hit in self.blocking_at(node)}
 
     def _faults_for(self, op_type: str) -> list[Fault]:
         opset = self.model.opset_imports[""]

@@ -36,6 +36,7 @@ def print_target(target: Target) -> None:
             "backend": target.backend,
             "backends": target.backends,
             "opsets": msgspec.to_builtins(target.opsets),
+            "static_shapes": target.static_shapes,
             "max_rank": target.max_rank,
             "types": target.types,
             "operators": target.operators and sorted(target.operators),

@@ -8,11 +8,13 @@ import sys
 import textwrap
 from collections.abc import Sequence
 
+from onnxfit.options import NEWEST_OPSET
 from onnxfit.report.console import Part, count, say, table
 from onnxfit.results import CheckResult, Finding, FixResult, Verification
 from onnxfit.targets import Target
 
 _PLACES_SHOWN = 4
+_CHANGE_STYLES = {"edit": "cyan", "simplify": "dim", "repair": "green"}
 _EVIDENCE = {
     "measured": "measured",
     "source": "read in the source, not run",
@@ -67,6 +69,13 @@ def print_check(result: CheckResult, arguments: Sequence[str]) -> None:
     say(f"{_subject(result)}: ", _verdict(result))
     if not result.ok and all(finding.fixable for finding in result.findings if finding.blocks):
         say("To repair it: ", (_command("onnxfit", "fix", *arguments), "bold"))
+    _print_cut(result)
+
+
+def _print_cut(result: CheckResult | FixResult) -> None:
+    for option, tensors in (("--cut-from", result.cut_from), ("--cut-at", result.cut_at)):
+        if tensors:
+            say("To leave out what cannot be repaired, add: ", (_command(option, ",".join(tensors)), "bold"))
 
 
 def print_overview(results: Sequence[CheckResult]) -> None:
@@ -93,12 +102,20 @@ def print_fix(result: FixResult) -> None:
     if result.verification is None:
         blockers = sum(finding.blocks for finding in result.findings)
         say(f"{_subject(result)}: ", (f"{count(blockers, 'blocker')} left; nothing was written", "bold red"))
+        _print_cut(result)
         return
     say((_subject(result), "bold"))
     for change in result.changes:
         places = change.nodes[0] if len(change.nodes) == 1 else count(len(change.nodes), "place")
-        say("  ", (change.construct or "simplified", "green"), f" ({places}): {change.description}")
-    if not result.changes:
+        title = "simplify" if change.kind == "simplify" else change.construct or change.rewrite
+        error = "" if change.error is None else f" This changes the outputs by up to {change.error:.2g}."
+        say(
+            "  ",
+            (title, _CHANGE_STYLES[change.kind]),
+            f" ({places}): {change.description}",
+            (error, "bold yellow"),
+        )
+    if all(change.kind != "repair" for change in result.changes):
         say("  Nothing needed repair.")
     say()
     figures = (result.before, result.after)
@@ -152,7 +169,10 @@ def print_targets(targets: Sequence[Target]) -> None:
     ]
     table(["target", "runtime", "back ends", "evidence"], rows)
     say()
-    say("Without a version, a name means the newest. A Unity project's folder or a target file works too.")
+    say(
+        f"Without a version, a name means the newest. opset@N is any runtime of opset N, 9 to {NEWEST_OPSET}."
+    )
+    say("A Unity project's folder or a target file works too.")
 
 
 def print_target(target: Target) -> None:
@@ -167,6 +187,7 @@ def print_target(target: Target) -> None:
         else "any"
     )
     _print_list("Opsets", [accepted])
+    _print_list("Shapes", ["fixed" if target.static_shapes else "fixed or free"])
     _print_list("Rank", ["any" if target.max_rank is None else f"at most {target.max_rank}"])
     _print_list("Types", target.types or ["all"])
     _print_list(

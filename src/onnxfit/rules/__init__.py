@@ -7,7 +7,7 @@ import pkgutil
 
 import onnx_ir as ir
 
-from onnxfit.rules import general
+from onnxfit.rules import general, opset  # noqa: F401 (respelling is registered first, as it is cheapest)
 from onnxfit.rules.registry import CONSTRUCTS, CURES, DECOMPOSITIONS, Rewrite, qualified_name
 
 __all__ = ["CONSTRUCTS", "CURES", "rewrites_for"]

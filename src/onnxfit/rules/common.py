@@ -30,6 +30,57 @@ MOVERS = frozenset(
     }
 )
 
+ELEMENTWISE = frozenset(
+    {
+        *(
+            "Abs",
+            "Acos",
+            "Acosh",
+            "Add",
+            "And",
+            "Asin",
+            "Asinh",
+            "Atan",
+            "Atanh",
+            "Cast",
+            "Ceil",
+            "Celu",
+            "Clip",
+        ),
+        *("Cos", "Cosh", "Div", "Elu", "Equal", "Erf", "Exp", "Floor", "Gelu", "Greater", "GreaterOrEqual"),
+        *(
+            "HardSigmoid",
+            "HardSwish",
+            "Identity",
+            "IsInf",
+            "IsNaN",
+            "LeakyRelu",
+            "Less",
+            "LessOrEqual",
+            "Log",
+        ),
+        *(
+            "Max",
+            "Mean",
+            "Min",
+            "Mish",
+            "Mod",
+            "Mul",
+            "Neg",
+            "Not",
+            "Or",
+            "PRelu",
+            "Pow",
+            "Reciprocal",
+            "Relu",
+        ),
+        *("Round", "Selu", "Sigmoid", "Sign", "Sin", "Sinh", "Softplus", "Softsign", "Sqrt", "Sub", "Sum"),
+        *("Swish", "Tan", "Tanh", "ThresholdedRelu", "Where", "Xor"),
+    }
+)
+MOST_STEPS = 512
+"""The longest sequence or loop that is unrolled. The graph grows by a whole step each time."""
+
 
 def optional(node: ir.Node | Call, index: int) -> ir.Value | None:
     return node.inputs[index] if index < len(node.inputs) else None
@@ -110,6 +161,11 @@ def barrier(op: Builder, value: ir.Value) -> ir.Value:
     if facts.is_float(value):
         return op.emit(Call("Max", [value, value]), fold=False)[0]
     return op.Squeeze(op.Unsqueeze(value, [0]), [0])
+
+
+def stack(op: Builder, values: list[ir.Value], axis: int) -> ir.Value:
+    parts = [op.Unsqueeze(value, [axis]) for value in values]
+    return op.Concat(*parts, axis=axis) if len(parts) > 1 else parts[0]
 
 
 def from_the_front(op: Builder, indices: ir.Value, sizes: ir.Value) -> ir.Value:

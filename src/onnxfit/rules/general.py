@@ -12,7 +12,6 @@ from onnxfit.graph.builder import Builder, folded_outputs
 from onnxfit.graph.facts import Decline, fact
 from onnxfit.graph.infer import node_proto, type_proto
 from onnxfit.graph.inline import inline
-from onnxfit.graph.spelling import read_call, spell
 from onnxfit.rules.common import operand
 from onnxfit.rules.registry import Replacement, construct, cures, qualified_name
 
@@ -28,14 +27,6 @@ def unsupported_operator(node: ir.Node, *, operators: Collection[str]) -> str | 
     """An operator that the target does not have."""
     name = qualified_name(node)
     return None if name in operators else name
-
-
-@construct("opset-mismatch")
-def opset_mismatch(node: ir.Node, *, opset: int) -> str | None:
-    """A node that is spelled for another opset than the one that the file claims."""
-    if schemas.holds_at(node, opset):
-        return None
-    return f"{node.op_type} as opset {schemas.opset_of(node)} has it, in a file of opset {opset}"
 
 
 @construct("listed-operator")
@@ -103,28 +94,6 @@ def trim_inputs(node: ir.Node, op: Builder) -> Replacement:
     if node.inputs[-1] is not None:
         raise Decline
     return op.copy(node)
-
-
-@cures("opset-mismatch")
-def respell(node: ir.Node, op: Builder) -> Replacement:
-    """Write it as the file's opset does."""
-    if schemas.subgraphs(node):
-        results = op.copy(node)
-        op.nodes[-1].version = op.opset
-        return results
-    call = read_call(node)
-    while (
-        call.outputs > 1
-        and not facts.is_used(node.outputs[call.outputs - 1])
-        and _is_optional(node, call.outputs)
-    ):
-        call.outputs -= 1
-    spell(call, op.opset)  # declines with the reason, where `emit` would keep a newer version
-    return op.emit(call)
-
-
-def _is_optional(node: ir.Node, position: int) -> bool:
-    return node.op_type in ("Dropout", "LayerNormalization", "MaxPool") and position > 1
 
 
 def expand_definition(node: ir.Node, op: Builder) -> Replacement:

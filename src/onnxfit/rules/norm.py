@@ -110,9 +110,11 @@ def normalize_instance(node: ir.Node, op: Builder) -> Replacement:
     return scale_and_shift(op, normal, *_by_channel(op, node))
 
 
-@cures("training-mode", "extra-output", on=["BatchNormalization"])
+@cures("training-mode", "extra-output", "opset-mismatch", on=["BatchNormalization"])
 def normalize_batch(node: ir.Node, op: Builder) -> Replacement:
     """Compute the statistics of the batch with basic operators."""
+    if not training_mode(node):
+        raise Decline
     x, momentum = operand(node), attribute(node, "momentum")
     normal, *statistics = standardize(op, x, [0, *range(2, facts.rank(x))], attribute(node, "epsilon"))
     running = [

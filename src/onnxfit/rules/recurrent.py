@@ -12,11 +12,8 @@ from onnxfit.graph.builder import Builder
 from onnxfit.graph.facts import Decline
 from onnxfit.graph.schemas import attribute
 from onnxfit.rules.activation import ACTIVATION_DEFAULTS, activate
-from onnxfit.rules.common import operand, optional
+from onnxfit.rules.common import MOST_STEPS, operand, optional, stack
 from onnxfit.rules.registry import Replacement, construct, cures, decomposes
-
-MOST_STEPS = 512
-"""The longest sequence or loop that is unrolled. The graph grows by a whole step each time."""
 
 _DEFAULT_ACTIVATIONS = {"RNN": ["Tanh"], "GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid", "Tanh", "Tanh"]}
 Activation = Callable[[ir.Value], ir.Value]
@@ -157,12 +154,7 @@ def _scan(cell: Cell, projected: ir.Value, state: list[ir.Value], times: range) 
             outputs[time] = op.Where(running, new[0], 0)
             new = [op.Where(running, after, before) for after, before in zip(new, state, strict=True)]
         state = new
-    return [_stack(op, [outputs[time] for time in sorted(outputs)], 0), *state]
-
-
-def _stack(op: Builder, values: list[ir.Value], axis: int) -> ir.Value:
-    parts = [op.Unsqueeze(value, [axis]) for value in values]
-    return op.Concat(*parts, axis=axis) if len(parts) > 1 else parts[0]
+    return [stack(op, [outputs[time] for time in sorted(outputs)], 0), *state]
 
 
 @decomposes("GRU", "LSTM", "RNN")
@@ -185,5 +177,5 @@ def unroll_steps(node: ir.Node, op: Builder) -> Replacement:
         state = [zeros if given is None else op.Gather(given, index, axis=batch_first) for given in initial]
         results.append(_scan(cell, projected, state, range(steps)[:: -1 if backward else 1]))
     sequences, *states = map(list, zip(*results, strict=True))
-    sequence = op.transpose(_stack(op, sequences, 1), [2, 0, 1, 3] if batch_first else [0, 1, 2, 3])
-    return [sequence, *(_stack(op, state, batch_first) for state in states)]
+    sequence = op.transpose(stack(op, sequences, 1), [2, 0, 1, 3] if batch_first else [0, 1, 2, 3])
+    return [sequence, *(stack(op, state, batch_first) for state in states)]

@@ -13,20 +13,19 @@ from __future__ import annotations
 
 import inspect
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import onnx_ir as ir
 
-from onnxfit.graph.builder import Builder
+from onnxfit.graph.editor import Replacement as Replacement
 
 Places = Iterable[tuple[str, str]]
 """What a construct of the whole file yields: a tensor's name, and the value found there."""
-Replacement = ir.Value | Sequence[ir.Value | None]
 
 _Predicate = TypeVar("_Predicate", bound=Callable[..., Any])
-_Build = TypeVar("_Build", bound=Callable[[ir.Node, Builder], Replacement])
+_Build = TypeVar("_Build", bound=Callable[..., Replacement])
 
 
 class Possible(str):
@@ -40,6 +39,11 @@ class Construct:
     operators: tuple[str, ...] | None
     """Those that it can match: empty for any, and None for a construct of the whole file."""
 
+    @property
+    def advice(self) -> str:
+        """For a construct of the file that only the user can mend: the docstring's second paragraph."""
+        return (inspect.getdoc(self.predicate) or "").partition("\n\n")[2] if self.operators is None else ""
+
 
 @dataclass(frozen=True)
 class Rewrite:
@@ -49,6 +53,12 @@ class Rewrite:
     @property
     def name(self) -> str:
         return self.function.__name__.replace("_", "-")
+
+    def parameters_from(self, available: Mapping[str, Any]) -> dict[str, Any]:
+        """Those of a construct's parameters that the function asks for."""
+        code = self.function.__code__
+        wanted = code.co_varnames[code.co_argcount :][: code.co_kwonlyargcount]
+        return {name: available[name] for name in wanted}
 
     @property
     def description(self) -> str:

@@ -151,7 +151,10 @@ def constant_shorthand(node: ir.Node) -> str | None:
 
 @file_construct("interface-type")
 def interface_type(model: ir.Model, *, allowed: Sequence[str]) -> Places:
-    """An input or output that is not a tensor of a type that the target can hold."""
+    """An input or output that is not a tensor of a type that the target can hold.
+
+    Leave that part of the model out with --cut-from or --cut-at.
+    """
     for value in (*model.graph.inputs, *model.graph.outputs):
         known = facts.fact(value)
         if known.container is not None:
@@ -162,20 +165,29 @@ def interface_type(model: ir.Model, *, allowed: Sequence[str]) -> Places:
 
 @file_construct("input-without-shape")
 def input_without_shape(model: ir.Model) -> Places:
-    """An input that declares no shape at all, not even a rank."""
+    """An input that declares no shape at all, not even a rank.
+
+    Give it one with --shape.
+    """
     return [(str(value.name), "no shape is declared") for value in model.graph.inputs if value.shape is None]
 
 
 @file_construct("input-rank-limit")
 def input_rank_limit(model: ir.Model, *, limit: int) -> Places:
-    """An input with more axes than the target allows."""
+    """An input with more axes than the target allows.
+
+    Export the model with fewer axes there, or start it further on with --cut-from.
+    """
     ranks = ((value.name, len(value.shape or ())) for value in model.graph.inputs)
     return [(str(name), f"rank {rank}, and the limit is {limit}") for name, rank in ranks if rank > limit]
 
 
 @file_construct("output-is-input")
 def output_is_input(model: ir.Model) -> Places:
-    """An output that is an input too. It would need another name, and `fix` keeps names."""
+    """An output that is an input too.
+
+    It would need another name, and `fix` keeps names: list the other outputs with --cut-at.
+    """
     return [(str(value.name), "is also an input") for value in model.graph.outputs if value.is_graph_input()]
 
 

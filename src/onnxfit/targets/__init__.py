@@ -5,20 +5,19 @@ Nothing here loads ONNX or NumPy, so that listing targets is instant.
 
 from __future__ import annotations
 
-import difflib
 import functools
 import os
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import msgspec
 
-from onnxfit.options import PathLike
-from onnxfit.results import Error, Evidence
+from onnxfit.options import NEWEST_OPSET, PathLike
+from onnxfit.results import Error, Evidence, suggestion
 from onnxfit.targets import unity
 from onnxfit.targets.format import Fault, Opsets, Ranged, TargetFile, parse
 
+_OLDEST_OPSET = 9
 _STRONGEST_FIRST: tuple[Evidence, ...] = ("measured", "source", "docs")
 
 
@@ -31,6 +30,7 @@ class Target:
     backend: str | None = None
     backends: tuple[str, ...] = ()
     opsets: Opsets = field(default_factory=Opsets)
+    static_shapes: bool = False
     max_rank: int | None = None
     types: tuple[str, ...] | None = None
     operators: frozenset[str] | None = None
@@ -61,8 +61,14 @@ def load_target(spec: PathLike, backend: str | None = None) -> Target:
 
 def _load(spec: str, backend: str | None, folder: Path, extending: tuple[Path, ...]) -> Target:
     family, _, version = spec.strip().lower().partition("@")
+    if family == "opset":
+        return _of_opset(version, backend)
+    if family in _families() and version == "*" and extending:
+        return _common_to(
+            [_load(f"{family}@{each}", backend, folder, ()) for each in _families()[family].versions]
+        )
     if family in _families():
-        return _resolve(_families()[family], family, version, backend, None)
+        return _extend(_families()[family], family, version, backend, (Path(family),))
     path = folder / spec
     if spec and path.is_dir():
         return _of_unity_project(path, backend)
@@ -71,14 +77,41 @@ def _load(spec: str, backend: str | None, folder: Path, extending: tuple[Path, .
         return _of_file(path, version, backend, extending)
     if path.suffix == ".toml":
         raise Error(f"{path}: no such target file")
-    nearest = suggestion(spec.lower(), [*_families(), *builtin_names()])
+    nearest = suggestion(spec.lower(), [*_families(), *builtin_names(), "opset@13"])
     raise Error(f"unknown target '{spec}'{nearest}; see `onnxfit targets`")
 
 
-def suggestion(text: str, choices: Iterable[str]) -> str:
-    """Names the nearest choice, for the end of an error message."""
-    nearest = difflib.get_close_matches(text, list(choices), n=1)
-    return f" (did you mean '{nearest[0]}'?)" if nearest else ""
+def _of_opset(number: str, backend: str | None) -> Target:
+    if not number.isdecimal() or not _OLDEST_OPSET <= int(number) <= NEWEST_OPSET:
+        raise Error(
+            f"opset@{number} is no target; write opset@N, with N from {_OLDEST_OPSET} to {NEWEST_OPSET}"
+        )
+    opset = int(number)
+    file = TargetFile(title=f"Any runtime of ONNX opset {opset}", opsets=Opsets(lowest=opset, highest=opset))
+    return _resolve(file, f"opset@{opset}", "", backend, None)
+
+
+def _common_to(targets: list[Target]) -> Target:
+    """What all the versions of a runtime get right."""
+    by_evidence = sorted(
+        targets, key=lambda target: -_STRONGEST_FIRST.index(target.evidence)
+    )  # the last one wins
+    faults = {
+        (fault.construct, repr(fault.parameters)): fault for target in by_evidence for fault in target.faults
+    }
+    operators = frozenset.intersection(*(target.operators or frozenset() for target in targets))
+    return replace(targets[0], operators=operators or None, faults=tuple(faults.values()))
+
+
+def _extend(
+    file: TargetFile, name: str, version: str, backend: str | None, extending: tuple[Path, ...]
+) -> Target:
+    parent = None
+    if file.extends is not None:
+        parent = _load(
+            file.extends, backend or next(iter(file.backends), None), extending[-1].parent, extending
+        )
+    return _resolve(file, name, version, backend, parent)
 
 
 def _of_unity_project(project: Path, backend: str | None) -> Target:
@@ -93,11 +126,10 @@ def _of_file(path: Path, version: str, backend: str | None, extending: tuple[Pat
     try:
         if path.resolve() in extending:
             raise Error("it extends itself")
-        file, parent = parse(path.read_bytes()), None
-        if file.extends is not None:
-            chosen = backend or next(iter(file.backends), None)
-            parent = _load(file.extends, chosen, path.parent, (*extending, path.resolve()))
-        return replace(_resolve(file, file.name or path.stem, version, backend, parent), file=path)
+        file = parse(path.read_bytes())
+        return replace(
+            _extend(file, file.name or path.stem, version, backend, (*extending, path.resolve())), file=path
+        )
     except OSError as error:
         raise Error(f"{path}: {error.strerror}") from None
     except Error as error:
@@ -150,6 +182,7 @@ def _resolve(file: TargetFile, family: str, asked: str, backend: str | None, par
         backend=backend,
         backends=backends,
         opsets=Opsets(**opsets),
+        static_shapes=base.static_shapes if file.static_shapes is None else file.static_shapes,
         max_rank=base.max_rank if file.max_rank is None else file.max_rank,
         types=base.types if file.types is None else tuple(file.types),
         operators=operators,

@@ -56,6 +56,7 @@ class TargetFile(_Table, frozen=True, kw_only=True):
     unity_packages: list[str] = []
     backends: dict[str, Evidence] = {}
     opsets: Opsets = Opsets()
+    static_shapes: bool | None = None
     max_rank: Annotated[int, msgspec.Meta(ge=0)] | None = None
     types: list[str] | None = None
     operators: list[str] | None = None

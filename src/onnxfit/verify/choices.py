@@ -1,4 +1,4 @@
-"""Nodes that two correct runs may answer differently: random draws, and selections among ties.
+"""Nodes that two correct runs may answer differently: random draws, ties, and rounding to integers.
 
 Each is judged by what feeds it and by whether its own answer is a valid one. The rest of the graph is
 then given the original's answer, so that a swapped row cannot hide or fake a fault further on.
@@ -16,6 +16,8 @@ from onnxfit.graph.runtime import Tensors
 from onnxfit.verify.probing import tensors_of
 from onnxfit.verify.tolerance import compare
 
+_MOST_ON_THE_EDGE = 0.01  # the share of values that float noise may tip into the neighbouring integer
+
 
 @dataclass(frozen=True)
 class Choice:
@@ -24,15 +26,23 @@ class Choice:
     answer: str
     """The tensor that may differ."""
     basis: tuple[str, ...]
-    """The tensors that decide it, and that must agree."""
+    """The tensors that decide it, and that must agree. None are listed for rounding."""
 
     def problem(self, expected: Tensors, found: Tensors, half_precision: bool) -> str | None:
         """What is wrong with the answer that the result gave, if anything."""
         theirs, ours = expected[self.answer], found[self.answer]
-        if theirs.shape != ours.shape or theirs.dtype != ours.dtype:
+        if theirs.shape != ours.shape:
             return compare(theirs, ours).problem
         if schemas.is_random(self.node) or np.array_equal(theirs, ours):
             return None
+        if not self.basis:
+            steps = np.abs(theirs.astype(np.int64) - ours)
+            rare = steps.max() <= 1 and steps.sum() <= 2 + steps.size * _MOST_ON_THE_EDGE
+            return (
+                None
+                if rare
+                else f"is rounded otherwise in {np.count_nonzero(steps):,} of {steps.size:,} values"
+            )
         scores = expected[self.basis[-1]]
         try:
             before, after = (self._scores_picked(scores, answer) for answer in (theirs, ours))
@@ -55,6 +65,11 @@ class Choice:
 def choices(original: ir.Model, result: ir.Model) -> list[Choice]:
     """The choices in the main graph whose answers both models still name."""
     shared = tensors_of(original).keys() & tensors_of(result).keys()
+    integers = {
+        name
+        for name, value in tensors_of(result).items()
+        if facts.is_integer(value) and not facts.is_static(value)
+    }
     found = []
     for node in original.graph:
         if node.op_type == "TopK":
@@ -63,6 +78,9 @@ def choices(original: ir.Model, result: ir.Model) -> list[Choice]:
             answer, basis = node.outputs[0], node.inputs[:2]
         elif schemas.is_random(node):
             answer, basis = node.outputs[0], node.inputs[:1]
+        elif "Quantize" in node.op_type or node.op_type.startswith(("QLinear", "QGemm")):
+            found += [Choice(node, str(value.name), ()) for value in node.outputs if value.name in integers]
+            continue
         else:
             continue
         if answer.name in shared and not facts.is_static(answer):

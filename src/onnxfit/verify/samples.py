@@ -113,9 +113,11 @@ def _read_image(path: Path, value: ir.Value) -> np.ndarray:
 
 def _fit(arrays: Mapping[str, Any], model: ir.Model) -> Tensors:
     inputs = {str(value.name): value for value in model.graph.inputs}
-    if len(arrays) == len(inputs) == 1:  # np.savez(file, x) calls it arr_0
+    if len(arrays) == len(inputs) == 1 and not set(arrays) & set(
+        original(model).former_inputs
+    ):  # np.savez(file, x) calls it arr_0
         arrays = dict(zip(inputs, arrays.values(), strict=True))
-    if set(arrays) - set(original(model).constant_inputs) != set(inputs):
+    if not set(inputs) <= set(arrays) <= {*inputs, *original(model).former_inputs}:
         held = ", ".join(map(repr, arrays)) or "nothing"
         raise Error(f"it holds {held}, and the model's inputs are {_names(model)}")
     return {name: _fit_array(arrays[name], value) for name, value in inputs.items()}

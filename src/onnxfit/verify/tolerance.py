@@ -40,7 +40,8 @@ def _unmasked(values: np.ndarray) -> np.ndarray:
 def compare(expected: Any, found: Any, half_precision: bool = False) -> Difference:
     if not isinstance(expected, np.ndarray) or not isinstance(found, np.ndarray):
         return _compare_containers(expected, found, half_precision)
-    if expected.shape != found.shape or expected.dtype != found.dtype:
+    narrowed = expected.dtype.kind in "biu" and found.dtype == np.int32  # by a repair, for the target
+    if expected.shape != found.shape or (expected.dtype != found.dtype and not narrowed):
         return Difference(
             np.inf, f"is {found.dtype}{list(found.shape)}, not {expected.dtype}{list(expected.shape)}"
         )

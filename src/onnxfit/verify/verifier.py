@@ -48,7 +48,7 @@ def verify(
     """`suspects` names, for each tensor that was rewritten, the rewrite that now computes it."""
     try:
         with original.session() as session:
-            runs, notes = _run_original(session, original.model, samples)
+            runs, notes = run_original(session, original.model, samples)
     except RunError as error:
         return Verification(status="unverified", notes=(f"ONNX Runtime cannot run the original: {error}",))
     fed = tuple(run.sample.name for run in runs)
@@ -69,7 +69,7 @@ def verify(
     )
 
 
-def _run_original(session: Session, model: ir.Model, samples: list[Sample]) -> tuple[list[Run], list[str]]:
+def run_original(session: Session, model: ir.Model, samples: list[Sample]) -> tuple[list[Run], list[str]]:
     runs = []
     for sample in samples:
         try:
@@ -107,7 +107,7 @@ def _uninformative(model: ir.Model, runs: list[Run]) -> dict[str, str]:
     return {name: reason for name, reason in reasons.items() if reason}
 
 
-def _is_half_precision(model: ir.Model) -> bool:
+def is_half_precision(model: ir.Model) -> bool:
     halves = (ir.DataType.FLOAT16, ir.DataType.BFLOAT16)
     return any(
         facts.fact(value).dtype in halves and not facts.is_static(value)
@@ -123,7 +123,7 @@ def _worst(differences: list[tuple[str, Difference]]) -> tuple[float, str | None
 def _compare(
     original: ir.Model, result: Subject, runs: list[Run], notes: list[str]
 ) -> tuple[float, str | None]:
-    half, open_choices = _is_half_precision(original), choices(original, result.model)
+    half, open_choices = is_half_precision(original), choices(original, result.model)
     differences = []
     with result.session() as session:
         for run in runs:
@@ -135,11 +135,15 @@ def _compare(
     draws = any(schemas.is_random(choice.node) for choice in open_choices)
     if not draws and not (open_choices and _worst(differences)[1]):
         return _worst(differences)
-    notes.append(
-        "Random operators were compared by what feeds them."
-        if draws
-        else "Rows that tie came in another order."
-    )
+    if draws:
+        notes.append("Random operators were compared by what feeds them.")
+    elif all(choice.basis for choice in open_choices):
+        notes.append("Rows that tie came in another order.")
+    else:
+        notes.append(
+            "A few values on the edge between two integers are rounded the other way, which moves the "
+            f"outputs by up to {_worst(differences)[0]:.2g}. The error above is with those held equal."
+        )
     outputs = [str(value.name) for value in original.graph.outputs]
     fixed = _compare_with_choices_fixed(original, result.model, open_choices, runs, outputs)
     return _worst([(f"The tensor '{name}'", difference) for name, difference in fixed])
@@ -149,7 +153,7 @@ def _compare_with_choices_fixed(
     original: ir.Model, result: ir.Model, fixed: list[Choice], runs: list[Run], names: list[str]
 ) -> Iterator[tuple[str, Difference]]:
     """Compares the named tensors, and each choice, while the result follows the original's choices."""
-    half, answers = _is_half_precision(original), [choice.answer for choice in fixed]
+    half, answers = is_half_precision(original), [choice.answer for choice in fixed]
     theirs, ours = tensors_of(original), tensors_of(result)
     fed = runs[0].sample.feeds
     bases = [name for choice in fixed for name in choice.basis]

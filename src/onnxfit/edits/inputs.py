@@ -1,0 +1,174 @@
+"""--shape, --dim and --freeze."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from onnxfit.graph import facts, signature
+from onnxfit.graph.facts import Dim, describe_shape, fact
+from onnxfit.graph.runtime import Tensors
+from onnxfit.options import Assignments
+from onnxfit.results import Change, Error, suggestion
+
+_LARGEST_SIZE = 2**31 - 1
+_SEPARATOR = re.compile(r"[\sxX\N{MULTIPLICATION SIGN}*,]+")
+
+
+def _assignments(given: Assignments) -> dict[str, Any]:
+    if given is None or isinstance(given, Mapping):
+        return dict(given or {})
+    pairs = [text.rpartition("=") for text in ([given] if isinstance(given, str) else given)]
+    return {name.strip(): value.strip() for name, _, value in pairs}
+
+
+def _input(model: ir.Model, option: str, name: str) -> ir.Value:
+    inputs = {str(value.name): value for value in model.graph.inputs}
+    if not name and len(inputs) == 1 and option == "--shape":
+        return model.graph.inputs[0]
+    if name not in inputs:
+        problem = f"there is no input '{name}'{suggestion(name, inputs)}" if name else "write NAME=VALUE"
+        raise Error(f"{option}: {problem}; the inputs are {', '.join(inputs)}")
+    return inputs[name]
+
+
+def _sizes(option: str, given: Any) -> list[int]:
+    parts = _SEPARATOR.split(given.strip("[]() ,")) if isinstance(given, str) else np.ravel(given).tolist()
+    parts = [str(part) for part in parts if part != ""]
+    if not all(part.isdecimal() and 0 < int(part) <= _LARGEST_SIZE for part in parts):
+        raise Error(f"{option}: sizes are whole numbers from 1 up, such as 1x3x224x224, and not '{given}'")
+    return [int(part) for part in parts]
+
+
+def pin_shapes(model: ir.Model, shapes: Assignments, dims: Assignments) -> list[Change]:
+    before = {value: fact(value).shape for value in model.graph.inputs}
+    valid = [node for node in model.graph if not node.meta["invalid"]]
+    by_name: dict[str, Dim] = {
+        name: _one_size(name, size, model) for name, size in _assignments(dims).items()
+    }
+    declared = {}
+    for name, given in _assignments(shapes).items():
+        value, sizes = _input(model, "--shape", name), _sizes("--shape", given)
+        old = before[value] if before[value] is not None else tuple(sizes)
+        if old is None or len(old) != len(sizes):
+            raise Error(f"--shape: '{value.name}' is {describe_shape(old)}, which has not {len(sizes)} axes")
+        declared[value] = sizes
+        # A name stands for one size, on every input that has it.
+        for size, new in zip(old, sizes, strict=True):
+            if (
+                isinstance(size, str)
+                and by_name.setdefault(size, new) != new
+                and _is_on_one_axis(model, size)
+            ):
+                raise Error(f"--shape: the dimension '{size}' is given both {by_name[size]} and {new}")
+    if not (by_name or declared):
+        return []
+    for value, old in before.items():
+        if value in declared or old is not None:
+            pinned = declared[value] if value in declared else [by_name.get(str(s), s) for s in old or ()]
+            value.shape = ir.Shape([None if str(size).startswith("?") else size for size in pinned])
+    signature.redeclare(model)
+    for node in valid:
+        if node.meta["invalid"]:
+            raise Error(
+                f"the model cannot take these shapes: at '{facts.label(node)}', {node.meta['invalid']}"
+            )
+    return [
+        Change(
+            kind="edit",
+            rewrite="shape",
+            description=f"It is now {describe_shape(fact(value).shape)}.",
+            nodes=(str(value.name),),
+        )
+        for value, old in before.items()
+        if describe_shape(old) != describe_shape(fact(value).shape)
+    ]
+
+
+def _is_on_one_axis(model: ir.Model, name: str) -> bool:
+    """Some exporters give one name to height and width, and do not mean them to be equal."""
+    return all((fact(value).shape or ()).count(name) <= 1 for value in model.graph.inputs)
+
+
+def _one_size(name: str, given: Any, model: ir.Model) -> int:
+    names = [free.name for free in signature.free_sizes(model) if free.name]
+    if name not in names:
+        known = (
+            f"the inputs have {', '.join(dict.fromkeys(names))}" if names else "none is named, so use --shape"
+        )
+        raise Error(f"--dim: there is no dimension '{name}'{suggestion(name, names)}; {known}")
+    if len(sizes := _sizes("--dim", given)) != 1:
+        raise Error(f"--dim: '{name}' takes one number, and not '{given}'")
+    return sizes[0]
+
+
+def freeze(model: ir.Model, given: Assignments) -> Tensors:
+    """Turns inputs into constants, and returns their values."""
+    frozen = {}
+    for name, raw in _assignments(given).items():
+        value = _input(model, "--freeze", name)
+        frozen[name] = _constant(value, _parse(raw) if isinstance(raw, str) else np.asarray(raw))
+        model.graph.inputs.remove(value)
+        value.const_value, value.shape = ir.tensor(frozen[name], name=name), ir.Shape(frozen[name].shape)
+        model.graph.register_initializer(value)
+        del value.meta["fact"]
+    if frozen:
+        signature.redeclare(model)
+    return frozen
+
+
+def describe_frozen(frozen: Tensors) -> list[Change]:
+    shown = {name: array.tolist() if array.size <= 8 else "a constant" for name, array in frozen.items()}
+    return [
+        Change(
+            kind="edit",
+            rewrite="freeze",
+            description=f"It is now {value}, and no longer an input.",
+            nodes=(name,),
+        )
+        for name, value in shown.items()
+    ]
+
+
+def _parse(text: str) -> np.ndarray:
+    try:
+        if text.lower().endswith(".npy"):
+            return np.load(Path(text), allow_pickle=False)
+        return np.asarray(json.loads(f"[{text.lower()}]" if "," in text and text[0] != "[" else text.lower()))
+    except (OSError, ValueError, EOFError):
+        raise Error(
+            f"--freeze: '{text}' is no number, list of numbers, true, false or readable .npy file"
+        ) from None
+
+
+def _constant(value: ir.Value, array: np.ndarray) -> np.ndarray:
+    shape, dtype = fact(value).shape, fact(value).dtype
+    with np.errstate(all="ignore"):
+        fits = (
+            dtype
+            and array.dtype.kind in "biuf"
+            and (facts.is_float(value) or (array.astype(dtype.numpy()) == array).all())
+        )
+    if dtype is None or not fits:
+        kind = dtype.name.lower() if dtype else "no tensor"
+        raise Error(f"--freeze: '{value.name}' is {kind}, which cannot hold that value")
+    array = array.astype(dtype.numpy())
+    if shape is None:
+        return array
+    if array.size == 1 and facts.size_of(shape) is not None:  # one number fills the tensor
+        return np.full(facts.fixed_shape(value), array.reshape(()))
+    if array.ndim == 1 and array.size == facts.size_of(shape):
+        return array.reshape(facts.fixed_shape(value))
+    if array.ndim != len(shape) or any(
+        isinstance(a, int) and a != b for a, b in zip(shape, array.shape, strict=True)
+    ):
+        hint = "; fix its sizes with --shape" if array.size == 1 else ""
+        wanted, given = describe_shape(shape), describe_shape(array.shape)
+        raise Error(f"--freeze: '{value.name}' is {wanted}, and the value is {given}{hint}")
+    return array

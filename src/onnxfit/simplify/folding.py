@@ -1,0 +1,69 @@
+"""Computes now what does not depend on the data."""
+
+from __future__ import annotations
+
+import onnx_ir as ir
+
+from onnxfit.graph import facts
+from onnxfit.graph.builder import Builder
+from onnxfit.graph.facts import Decline, fact
+from onnxfit.graph.infer import sizes_in
+from onnxfit.rules.common import operand
+from onnxfit.rules.general import fold_constant
+from onnxfit.rules.registry import Replacement
+
+
+def fold_constants(node: ir.Node, op: Builder) -> Replacement:
+    """Fold constants and fixed shapes."""
+    # A constant output needs a node to carry its name, and quantized weights are to stay quantized.
+    is_bare_output = node.op_type in ("Constant", "Identity") and node.outputs[0].is_graph_output()
+    if is_bare_output or node.op_type in ("DequantizeLinear", "QuantizeLinear"):
+        raise Decline
+    return fold_constant(node, op)
+
+
+def constant_shape(before: facts.Shape | None, after: facts.Shape | None) -> list[int]:
+    """Reshape's argument for going from one shape to the other, with 0 and -1 for the free sizes."""
+    if after is None or 0 in after:
+        raise Decline
+    kept = before or ()
+    sizes = [
+        size if isinstance(size, int) else 0 if kept[axis:][:1] == (size,) else -1
+        for axis, size in enumerate(after)
+    ]
+    # With a free size of 0, as when nothing is detected, -1 would be ambiguous.
+    if sizes.count(-1) > 1 or (
+        -1 in sizes
+        and any(str(size).startswith("?") for size, new in zip(after, sizes, strict=True) if new == 0)
+    ):
+        raise Decline
+    return sizes
+
+
+def fold_shape(node: ir.Node, op: Builder) -> Replacement:
+    """Replace a computed shape by a constant one with 0 and -1."""
+    if len(node.inputs) < 2 or facts.is_static(node.inputs[1]):
+        raise Decline
+    return op.Reshape(operand(node), constant_shape(fact(operand(node)).shape, fact(node.outputs[0]).shape))
+
+
+def read_sizes_once(node: ir.Node, op: Builder) -> Replacement:
+    """Take a size from the Shape that it comes from, not from pieces of that."""
+    result = node.outputs[0]
+    sizes = sizes_in(result) if fact(result).sizes is not None else None
+    if not sizes or fact(result).dtype != ir.DataType.INT64:
+        raise Decline
+    source, hops = node, 0
+    while source.op_type != "Shape":
+        earlier = operand(source).producer()
+        if earlier is None or source.op_type not in ("Cast", "Gather", "Slice", "Squeeze", "Unsqueeze"):
+            raise Decline
+        source, hops = earlier, hops + 1
+    whole = sizes_in(source.outputs[0]) or []
+    if hops < 2 or any(size not in whole for size in sizes):
+        raise Decline
+    indices = [whole.index(size) for size in sizes]
+    return op.Gather(
+        source.outputs[0],
+        indices if facts.rank(result) == 1 else op.reshape(op.vector(*indices), *facts.fixed_shape(result)),
+    )
