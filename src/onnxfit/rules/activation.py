@@ -69,6 +69,12 @@ def swish_alpha(node: ir.Node) -> str | None:
     return f"alpha={attribute(node, 'alpha'):g}" if attribute(node, "alpha", 1) != 1 else None
 
 
+@construct("lstm-activation", "LSTM")
+def lstm_activation(node: ir.Node, *, activations: list[str]) -> str | None:
+    """An LSTM with an activation that the target computes differently."""
+    return next((name for name in attribute(node, "activations", []) if name in activations), None)
+
+
 @construct("clip-without-min", "Clip")
 def clip_without_min(node: ir.Node) -> str | None:
     """A Clip that has an upper bound and no lower one."""

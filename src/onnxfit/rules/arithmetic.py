@@ -90,6 +90,7 @@ def multiply_and_sum(node: ir.Node, op: Builder) -> Replacement:
     return op.ReduceSum(op.Mul(op.Unsqueeze(a, [-1]), b), [-2], keepdims=0)
 
 
+@cures("integer-to-float-power")
 @cures(
     "integer-input",
     on=["Erf", "MaxPool", "Pow", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "Shrink", "TopK"],

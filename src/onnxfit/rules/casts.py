@@ -187,7 +187,14 @@ def integer_reciprocal(node: ir.Node) -> str | None:
     return "an integer to the power -1" if matches else None
 
 
-@cures("integer-input", "integer-reciprocal", on=["Pow"])
+@construct("integer-to-float-power", "Pow")
+def integer_to_float_power(node: ir.Node) -> str | None:
+    """An integer tensor raised to a float exponent, whose result another node reads."""
+    mixed = facts.is_integer(operand(node)) and facts.is_float(operand(node, 1))
+    return "an integer base with a float exponent" if mixed and node.outputs[0].uses() else None
+
+
+@cures("integer-input", "integer-reciprocal", "integer-to-float-power", on=["Pow"])
 def multiply_out(node: ir.Node, op: Builder) -> Replacement:
     """Multiply the base by itself."""
     x, exponent = operand(node), facts.array(operand(node, 1))

@@ -15,19 +15,8 @@ from onnxfit.graph.spelling import Call
 
 # Operators whose output holds only elements of their first input.
 MOVERS = frozenset(
-    {
-        *(
-            "Compress",
-            "DepthToSpace",
-            "Expand",
-            "Flatten",
-            "Gather",
-            "GatherElements",
-            "GatherND",
-            "Identity",
-        ),
-        *("Reshape", "Slice", "SpaceToDepth", "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze"),
-    }
+    {"Compress", "DepthToSpace", "Expand", "Flatten", "Gather", "GatherElements", "GatherND", "Identity"}
+    | {"Reshape", "Slice", "SpaceToDepth", "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze"}
 )
 
 ELEMENTWISE = frozenset(
@@ -112,31 +101,42 @@ def extremes(value: ir.Value) -> tuple[float, float]:
     return -highest, highest
 
 
+def is_scalar(value: ir.Value) -> bool:
+    """Whether it is a constant that an optimizer takes for a plain number."""
+    return facts.is_static(value) and fact(value).shape in ((), (1,))
+
+
 def is_no_op(node: ir.Node) -> bool:
     """Whether an optimizer would remove the node, and so make neighbours of the nodes on either side."""
     if node.op_type in ("Identity", "Dropout"):
         return True
     if node.op_type in ("Cast", "CastLike"):
         return facts.is_float(operand(node)) == facts.is_float(node.outputs[0])
+    if node.op_type == "Pow":
+        return is_scalar(exponent := operand(node, 1)) and facts.array(exponent).item() == 1
+    if node.op_type == "Tile" and (repeats := facts.constant(node.inputs[1])) is not None:
+        return bool((repeats == 1).all())
     if node.op_type == "Transpose":
         order = attribute(node, "perm")
         return order is not None and order == sorted(order)
-    if node.op_type in ("Concat", "Expand", "Reshape", "Tile") or node.op_type.startswith("Reduce"):
+    if node.op_type in ("Concat", "Expand", "Reshape") or node.op_type.startswith("Reduce"):
         before = fact(operand(node)).shape
         return before is not None and before == fact(node.outputs[0]).shape
     return False
 
 
-def origin(value: ir.Value) -> ir.Value:
+def origin(value: ir.Value, *stop_at: str) -> ir.Value:
     """The value, seen through the nodes that an optimizer would remove."""
-    while (node := value.producer()) is not None and is_no_op(node) and value.index() == 0:
+    while (
+        (node := value.producer()) and node.op_type not in stop_at and is_no_op(node) and value.index() == 0
+    ):
         value = operand(node)
     return value
 
 
 def made_by(value: ir.Value | None, *operators: str) -> ir.Node | None:
     """The node that computes the value at run time, if it is one of `operators`."""
-    node = None if value is None or facts.is_static(value) else origin(value).producer()
+    node = None if value is None or facts.is_static(value) else origin(value, *operators).producer()
     return node if node is not None and node.op_type in operators else None
 
 

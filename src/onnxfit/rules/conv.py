@@ -60,6 +60,18 @@ def conv_transpose_output_shape(node: ir.Node) -> str | None:
     return f"output_shape={wanted}"
 
 
+@construct("conv-transpose-auto-pad-size", "ConvTranspose")
+def conv_transpose_auto_pad_size(node: ir.Node) -> str | None:
+    """A ConvTranspose with `auto_pad` whose result, which is read, is not its input times the stride."""
+    auto_pad = attribute(node, "auto_pad")
+    if auto_pad == "NOTSET" or not node.outputs[0].uses():
+        return None
+    for axis in Window.of(node).axes:
+        if axis.span + _output_padding(node, axis) - sum(_crop(node, axis)) != axis.stride:
+            return f"auto_pad={auto_pad} with stride {axis.stride} and kernel {axis.kernel}"
+    return None
+
+
 @construct("conv-transpose-3d-no-bias", "ConvTranspose")
 def conv_transpose_3d_no_bias(node: ir.Node) -> str | None:
     """A 3-D ConvTranspose without a bias."""
@@ -100,7 +112,8 @@ def _crop(node: ir.Node, axis: Axis) -> tuple[int, int]:
     )
 
 
-@cures("auto-pad-dilation", "same-padding-skips", "batch-norm-before-conv", "conv-transpose-output-shape")
+@cures("auto-pad-dilation", "batch-norm-before-conv", "same-padding-skips")
+@cures("conv-transpose-auto-pad-size", "conv-transpose-output-shape")
 def explicit_pads(node: ir.Node, op: Builder) -> Replacement:
     """Write the padding out as numbers."""
     axes = Window.of(node).axes

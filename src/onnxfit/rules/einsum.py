@@ -26,6 +26,9 @@ class Term:
     value: ir.Value
     labels: str
 
+    def size(self, label: str) -> facts.Dim:
+        return facts.shape(self.value)[self.labels.index(label)]
+
 
 def _parse(node: ir.Node) -> tuple[list[Term], str]:
     """The operands with one label for each axis, and the labels of the result. Digits stand for `...`."""
@@ -40,6 +43,68 @@ def _parse(node: ir.Node) -> tuple[list[Term], str]:
             sorted(label for label, count in counts.items() if count == 1 and label.isalpha())
         )
     return terms, result.replace("...", "".join(sorted(filter(str.isdigit, counts), reverse=True)))
+
+
+@construct("einsum-implicit-order", "Einsum")
+def einsum_implicit_order(node: ir.Node) -> str | None:
+    """An Einsum without `->` that has `...`, or whose result's labels do not appear in alphabetical order."""
+    equation = attribute(node, "equation")
+    kept = [label for label in equation if label.isalpha() and equation.count(label) == 1]
+    return (
+        f"{equation} has no ->"
+        if "->" not in equation and ("." in equation or kept != sorted(kept))
+        else None
+    )
+
+
+@construct("einsum-broadcasts", "Einsum")
+def einsum_broadcasts(node: ir.Node) -> str | None:
+    """An Einsum in which one label has size 1 in one operand and another size in the next."""
+    terms, _ = _parse(node)
+    for label in dict.fromkeys("".join(term.labels for term in terms)):
+        sizes = {term.size(label) for term in terms if label in term.labels}
+        if 1 in sizes and len(sizes) > 1:
+            return f"{attribute(node, 'equation')} broadcasts {label if label.isalpha() else '...'}"
+    return None
+
+
+def _as_product(node: ir.Node) -> tuple[str, str, str, str] | None:
+    """For an Einsum that is one matrix product: its batch, row, column and summed labels."""
+    if len(node.inputs) != 2:
+        return None
+    (a, b), result = _parse(node)
+    lonely = any((a.labels + b.labels + result).count(label) == 1 for label in a.labels + b.labels)
+    if lonely or any(len(set(term.labels)) < len(term.labels) for term in (a, b)):
+        return None
+    return (
+        "".join(label for label in result if label in a.labels and label in b.labels),
+        "".join(label for label in result if label not in b.labels),
+        "".join(label for label in result if label not in a.labels),
+        "".join(label for label in a.labels if label not in result),
+    )
+
+
+@construct("einsum-rotated-result", "Einsum")
+def einsum_rotated_result(node: ir.Node) -> str | None:
+    """An Einsum that is a matrix product, then a Transpose which is not its own inverse."""
+    if (groups := _as_product(node)) is None:
+        return None
+    order = ["".join(groups).index(label) for label in _parse(node)[1]]
+    return None if [order[axis] for axis in order] == sorted(order) else attribute(node, "equation")
+
+
+@construct("einsum-free-sizes", "Einsum")
+def einsum_free_sizes(node: ir.Node) -> str | None:
+    """An Einsum on free sizes that is a matrix product only after a Reshape."""
+    groups = _as_product(node)
+    if groups is None or (len(groups[0]) <= 1 and all(len(group) == 1 for group in groups[1:])):
+        return None
+    # The first operand is converted first, so nothing is half done if it is the one that cannot be.
+    batch, rows, _, summed = groups
+    first_is_free, second_is_free = (facts.size_of(facts.shape(operand(node, i))) is None for i in (0, 1))
+    if first_is_free and (len(batch) > 1 or len(rows) != 1 or len(summed) != 1):
+        return None
+    return f"{attribute(node, 'equation')} on free sizes" if first_is_free or second_is_free else None
 
 
 def _arranged(op: Builder, term: Term, labels: str) -> ir.Value:
@@ -68,6 +133,10 @@ def _sum_unless(op: Builder, term: Term, needed: str) -> Term:
     return Term(op.ReduceSum(term.value, axes, keepdims=0), "".join(c for c in term.labels if c in needed))
 
 
+def _may_broadcast(a: facts.Dim, b: facts.Dim) -> bool:
+    return a != b and (isinstance(a, int) or isinstance(b, int))
+
+
 def _contract(op: Builder, a: Term, b: Term, needed: str) -> Term:
     a, b = _sum_unless(op, a, needed + b.labels), _sum_unless(op, b, needed + a.labels)
     batch = "".join(label for label in a.labels if label in b.labels and label in needed)
@@ -76,11 +145,7 @@ def _contract(op: Builder, a: Term, b: Term, needed: str) -> Term:
     columns = "".join(label for label in b.labels if label not in a.labels)
     labels = batch + rows + columns
     sizes_a, sizes_b = (dict(zip(term.labels, op.sizes(term.value), strict=True)) for term in (a, b))
-    broadcasts = any(
-        (facts.shape(a.value)[a.labels.index(label)] == 1)
-        != (facts.shape(b.value)[b.labels.index(label)] == 1)
-        for label in summed
-    )
+    broadcasts = any(_may_broadcast(a.size(label), b.size(label)) for label in summed)
     if not summed or broadcasts:
         product = op.Mul(_arranged(op, a, labels + summed), _arranged(op, b, labels + summed))
         return _sum_unless(op, Term(product, labels + summed), labels)

@@ -15,9 +15,7 @@ from onnxfit.graph import facts
 from onnxfit.graph.builder import Builder
 from onnxfit.graph.facts import describe_shape, fact, is_static, label
 from onnxfit.graph.schemas import attribute
-from onnxfit.graph.spelling import read_call
-from onnxfit.rules.common import barrier, is_output, made_by, operand, optional, origin, readers
-from onnxfit.rules.norm import runs_along_last_axis
+from onnxfit.rules.common import barrier, is_output, is_scalar, made_by, operand, optional, origin, readers
 from onnxfit.rules.registry import Replacement, construct, cures
 
 ARITHMETIC = ("Add", "Div", "Mul", "Sub")
@@ -35,10 +33,6 @@ def _split_constant(node: ir.Node | None) -> tuple[ir.Value, ir.Value] | None:
         return None
     a, b = operand(node), operand(node, 1)
     return (b, a) if is_static(a) else (a, b)
-
-
-def _is_scalar(value: ir.Value) -> bool:
-    return is_static(value) and fact(value).shape in ((), (1,))
 
 
 def _weighted_product(value: ir.Value | None) -> ir.Node | None:
@@ -73,7 +67,7 @@ def _kinds(node: ir.Node) -> set[str]:
         kinds.add("scale-bias")
     if parts := _split_constant(node):
         kinds.add("shift" if node.op_type in ("Add", "Sub") else "scale")
-        if _is_scalar(parts[1]):
+        if is_scalar(parts[1]):
             kinds.add("scalar")
     return kinds
 
@@ -131,7 +125,7 @@ def add_then_sub(node: ir.Node, *, scalars_too: bool = False) -> str | None:
     """A constant added, then a Sub with a constant, where either constant comes first."""
 
     def counts(constant: ir.Value) -> bool:
-        return scalars_too or not (_is_scalar(constant) and facts.is_float(constant))
+        return scalars_too or not (is_scalar(constant) and facts.is_float(constant))
 
     parts = _split_constant(node)
     if parts is None or not counts(parts[1]):
@@ -207,22 +201,6 @@ def relu_after_3d_conv_transpose(node: ir.Node) -> str | None:
     return f"follows '{label(earlier)}'" if earlier and facts.rank(operand(earlier, 1)) == 5 else None
 
 
-@construct("constant-times-sigmoid", "Mul")
-def constant_times_sigmoid(node: ir.Node) -> str | None:
-    """Mul(constant, Sigmoid(x)), in that order, which is mistaken for x * Sigmoid(x)."""
-    return (
-        "the constant comes first"
-        if is_static(node.inputs[0]) and made_by(node.inputs[1], "Sigmoid")
-        else None
-    )
-
-
-@cures("constant-times-sigmoid")
-def swap_operands(node: ir.Node, op: Builder) -> Replacement:
-    """Swap the operands."""
-    return op.copy(node, node.inputs[::-1])
-
-
 @construct("scalar-gains-rank", *ARITHMETIC, "Pow")
 def scalar_gains_rank(node: ir.Node) -> str | None:
     """A tensor of rank 0 combined with a constant of shape [1], whose result must have rank 1."""
@@ -239,52 +217,10 @@ def unsqueeze_scalar(node: ir.Node, op: Builder) -> Replacement:
     return op.copy(node, [op.Unsqueeze(x, [0]) if x and fact(x).shape == () else x for x in node.inputs])
 
 
-def _root_mean_square(value: ir.Value | None) -> ir.Node | None:
-    """Matches Sqrt(ReduceMean(Pow(x, 2), -1) + epsilon), and returns its Add."""
-    root = made_by(value, "Sqrt")
-    total = root and made_by(operand(root), "Add")
-    mean = total and made_by(operand(total), "ReduceMean")
-    square = mean and made_by(operand(mean), "Pow")
-    if not (total and mean and square):
-        return None
-    axes, exponent = facts.constant(read_call(mean).input(1)), facts.constant(square.inputs[1])
-    matches = (
-        axes is not None and axes.ravel().tolist() == [-1] and exponent is not None and (exponent == 2).all()
-    )
-    return total if matches else None
-
-
-def _odd_parameter(x: ir.Value, total: ir.Node, *parameters: ir.Value) -> str | None:
-    odd = [value for value in parameters if not runs_along_last_axis(value, x)]
-    if not _is_scalar(operand(total, 1)):
-        odd.append(operand(total, 1))
-    return f"'{odd[0].name}' has the shape {describe_shape(facts.shape(odd[0]))}" if odd else None
-
-
-@construct("spelled-out-layer-norm", "Add")
-def spelled_out_layer_norm(node: ir.Node) -> str | None:
-    """A layer norm in basic operators, whose scale or bias is not a vector along the last axis."""
-    scaled = made_by(operand(node), "Mul")
-    normal = scaled and made_by(operand(scaled), "Div")
-    total = normal and made_by(operand(normal), "Sub") and _root_mean_square(normal.inputs[1])
-    if not (scaled and normal and total):
-        return None
-    return _odd_parameter(normal.outputs[0], total, operand(scaled, 1), operand(node, 1))
-
-
-@construct("spelled-out-rms-norm", "Mul")
-def spelled_out_rms_norm(node: ir.Node) -> str | None:
-    """An RMS norm in basic operators, whose scale is not a vector along the last axis."""
-    normal = made_by(node.inputs[1], "Mul")
-    inverse = normal and made_by(normal.inputs[1], "Div")
-    total = inverse and _root_mean_square(inverse.inputs[1])
-    return _odd_parameter(normal.outputs[0], total, operand(node)) if normal and total else None
-
-
 @cures(
     *("add-then-sub", "batch-norm-after-dense", "batch-norm-after-runtime-conv", "batch-norm-before-conv"),
     *("batch-norm-before-dense", "constant-product-overflows", "dense-shared-product", "fused-output"),
-    *("relu-after-3d-conv-transpose", "spelled-out-layer-norm", "spelled-out-rms-norm"),
+    "relu-after-3d-conv-transpose",
 )
 @cures("dense-odd-operands", on=["Add", "Sub"])
 def keep_apart(node: ir.Node, op: Builder) -> Replacement:

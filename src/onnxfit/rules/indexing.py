@@ -142,3 +142,24 @@ def _combined_updates(
         0
     ]
     return op.several(1, pairwise, op.Gather(rows, positions), combined)[0]
+
+
+@construct("one-hot-inner-axis", "OneHot")
+def one_hot_inner_axis(node: ir.Node) -> str | None:
+    """A OneHot whose new axis is followed by more elements than it has classes."""
+    if (axis := attribute(node, "axis")) == -1:
+        return None
+    depth, *rest = facts.shape(node.outputs[0])[axis:]
+    inner = facts.size_of(tuple(rest))
+    if inner == 1 or (inner is not None and isinstance(depth, int) and inner <= depth):
+        return None
+    return f"axis={axis} of {describe_shape(facts.shape(node.outputs[0]))}"
+
+
+@cures("one-hot-inner-axis")
+def encode_last_then_move(node: ir.Node, op: Builder) -> Replacement:
+    """Put the new axis last, and move it with a Transpose."""
+    last = facts.rank(operand(node))
+    order = list(range(last))
+    order.insert(attribute(node, "axis") % (last + 1), last)
+    return op.transpose(op.copy(node, axis=-1)[0], order)

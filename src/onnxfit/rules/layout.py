@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+
 import numpy as np
 import onnx_ir as ir
 
@@ -11,8 +13,8 @@ from onnxfit.graph.facts import Decline, describe_shape
 from onnxfit.graph.infer import sizes_in
 from onnxfit.graph.schemas import attribute
 from onnxfit.graph.spelling import Call, read_call
-from onnxfit.rules.common import made_by, operand, optional, readers, with_input
-from onnxfit.rules.registry import Replacement, construct, cures, decomposes
+from onnxfit.rules.common import aliases, made_by, operand, optional, with_input
+from onnxfit.rules.registry import Possible, Replacement, construct, cures, decomposes
 
 
 @construct("pad-mode", "Pad")
@@ -47,6 +49,25 @@ def pad_all_axes(node: ir.Node, op: Builder) -> Replacement:
     if call.input(3) is None:
         raise Decline
     return op.Pad(call.data, _pads_of_all_axes(op, call), call.input(2), mode=call.get("mode"))
+
+
+@construct("pad-before-unpadded-axis", "Pad")
+def pad_before_unpadded_axis(node: ir.Node) -> str | None:
+    """A Pad that repeats or mirrors one axis and leaves the next alone, as for a channels-last image."""
+    call = read_call(node)
+    if call.get("mode") == "constant" or call.input(3) is not None:
+        return None
+    shape, pads = facts.shape(call.data), sizes_in(operand(call, 1))
+    if pads is None:
+        raise Decline("its pads are computed at run time")
+    grown = None
+    for axis, size in enumerate(shape):
+        ends = pads[axis], pads[len(shape) + axis]
+        if grown is not None and size != 1 and all(end == 0 or isinstance(end, str) for end in ends):
+            return f"mode={call.get('mode')} on axis {grown}, but not on axis {axis}"
+        if any(ends):
+            grown = axis if any(isinstance(end, str) or end > 0 for end in ends) else None
+    return None
 
 
 @decomposes("Pad")
@@ -89,10 +110,10 @@ def _fold_back(op: Builder, places: ir.Value, size: ir.Value, mode: str) -> ir.V
 def slice_without_axes(node: ir.Node) -> str | None:
     """A Slice that omits `axes` and gives bounds for only the first few."""
     call = read_call(node)
+    if call.input(3) is not None:
+        return None
     count, rank = facts.shape(operand(call, 1))[0], facts.rank(call.data)
-    return (
-        f"bounds for {count} of {rank} axes, and no axes" if call.input(3) is None and count != rank else None
-    )
+    return None if count == rank else f"bounds for {count} of {rank} axes, and no axes"
 
 
 @cures("slice-without-axes", "omitted-input", on=["Slice"])
@@ -109,33 +130,41 @@ def _slice_axes(call: Call) -> list[int]:
     return list(range(facts.dim(operand(call, 1), 0))) if listed is None else facts.ints(listed)
 
 
+def _is_outside(start: int, step: int, size: facts.Dim) -> bool:
+    if isinstance(size, int):
+        return start < -size or (step < 0 and start >= size)
+    return start < -1 or (step < 0 and start > 0)
+
+
 @construct("slice-start-outside", "Slice")
 def slice_start_outside(node: ir.Node) -> str | None:
-    """A Slice whose start lies outside its axis, and so has to be clamped."""
+    """A Slice whose start lies outside its axis, or will for a short input, and so has to be clamped."""
     call = read_call(node)
-    if not all(map(facts.is_static, filter(None, call.inputs[1:]))):
+    starts, shape = operand(call, 1), facts.shape(call.data)
+    if _is_clamped(starts):
         return None
-    steps = facts.ints(operand(call, 4)) if call.input(4) else [1] * len(_slice_axes(call))
-    for axis, start, step in zip(_slice_axes(call), facts.ints(operand(call, 1)), steps, strict=True):
-        size = facts.shape(call.data)[axis]
-        size = size if isinstance(size, int) else 2**30  # beyond this, a start can only mean "the very end"
-        if start < -size or (step < 0 and start >= size):
-            return f"starts at {start} on axis {axis} of {describe_shape(facts.shape(call.data))}"
-    return None
+    axes = [_slice_axes(call)] if call.input(3) is None else facts.seen(call.input(3))
+    steps = [[1] * facts.dim(starts, 0)] if call.input(4) is None else facts.seen(call.input(4))
+    for bounds in itertools.product(axes, facts.seen(starts), steps):
+        for axis, start, step in zip(*bounds, strict=True):
+            if _is_outside(start, step, shape[axis]):
+                return f"starts at {start} on axis {axis} of {describe_shape(shape)}"
+    return None if facts.is_static(starts) else Possible("its start is computed at run time")
+
+
+def _is_clamped(starts: ir.Value) -> bool:
+    return made_by(starts, "Where") is not None
 
 
 @cures("slice-start-outside")
 def clamp_start(node: ir.Node, op: Builder) -> Replacement:
     """Clamp the start."""
     call = read_call(node)
-    starts = facts.ints(operand(call, 1))
-    steps = facts.ints(operand(call, 4)) if call.input(4) else [1] * len(starts)
-    for index, axis in enumerate(_slice_axes(call)):
-        size = facts.shape(call.data)[axis]
-        size = size if isinstance(size, int) else 2**30
-        if starts[index] < -size or (steps[index] < 0 and starts[index] >= size):
-            starts[index] = 0 if starts[index] < 0 else -1
-    call.set_input(1, op.constant(starts, operand(call, 1)))
+    starts, dtype = operand(call, 1), facts.dtype(operand(call, 1))
+    sizes = op.cast(op.Gather(op.Shape(call.data), call.input(3) or _slice_axes(call)), dtype)
+    if (steps := call.input(4)) is not None:
+        starts = op.Where(op.And(op.Less(steps, 0), op.Not(op.Less(starts, sizes))), -1, starts)
+    call.set_input(1, op.Where(op.Less(starts, op.Neg(sizes)), 0, starts))
     return op.emit(call)
 
 
@@ -164,7 +193,9 @@ def transpose_without_perm(node: ir.Node) -> str | None:
     """A Transpose with no `perm`, next to another Transpose with which it will be merged."""
     if "perm" in node.attributes or facts.is_static(node.outputs[0]):
         return None
-    after = any(reader.op_type == "Transpose" for reader in readers(node.outputs[0]))
+    after = any(
+        reader.op_type == "Transpose" for alias in aliases(node.outputs[0]) for reader, _ in alias.uses()
+    )
     return "no perm, beside another Transpose" if after or made_by(operand(node), "Transpose") else None
 
 

@@ -56,6 +56,13 @@ def training_mode(node: ir.Node) -> str | None:
     return f"{node.op_type} in training mode" if trains else None
 
 
+@construct("batch-norm-one-channel", "BatchNormalization")
+def batch_norm_one_channel(node: ir.Node) -> str | None:
+    """A BatchNormalization of a single channel, with constant statistics."""
+    folds = all(map(facts.is_static, node.inputs[1:])) and not facts.is_static(node.inputs[0])
+    return "one channel" if folds and facts.shape(operand(node, 1)) == (1,) else None
+
+
 @cures("layer-norm-no-bias")
 def add_zero_shift(node: ir.Node, op: Builder) -> Replacement:
     """Give it a bias of zeros."""
@@ -122,6 +129,16 @@ def normalize_batch(node: ir.Node, op: Builder) -> Replacement:
         for old, new in zip((operand(node, 3), operand(node, 4)), statistics, strict=True)
     ]
     return [scale_and_shift(op, normal, *_by_channel(op, node)[:2]), *running]
+
+
+@cures("batch-norm-one-channel")
+def multiply_and_shift(node: ir.Node, op: Builder) -> Replacement:
+    """Fold the statistics into one Mul and one Add."""
+    if training_mode(node):
+        return normalize_batch(node, op)
+    scale, bias, mean, variance = _by_channel(op, node)
+    scale = op.Div(scale, op.Sqrt(op.Add(variance, attribute(node, "epsilon"))))
+    return scale_and_shift(op, operand(node), scale, op.Sub(bias, op.Mul(mean, scale)))
 
 
 @decomposes("GroupNormalization")

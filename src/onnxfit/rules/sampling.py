@@ -12,9 +12,10 @@ import onnx_ir as ir
 from onnxfit.graph import facts
 from onnxfit.graph.builder import Builder
 from onnxfit.graph.facts import Decline
+from onnxfit.graph.schemas import attribute
 from onnxfit.graph.spelling import read_call
-from onnxfit.rules.common import operand, with_input
-from onnxfit.rules.registry import Replacement, construct, cures, decomposes
+from onnxfit.rules.common import any_seen, made_by, operand, with_input
+from onnxfit.rules.registry import Possible, Replacement, construct, cures, decomposes
 from onnxfit.rules.resize import cubic_weights
 
 Tap = tuple[ir.Value, ir.Value | None]
@@ -32,6 +33,14 @@ def roi_align_half_pixel(node: ir.Node) -> str | None:
     """A RoiAlign that shifts its regions by half a pixel, as is the default from opset 16."""
     mode = read_call(node).get("coordinate_transformation_mode")
     return f"coordinate_transformation_mode={mode}" if mode == "half_pixel" else None
+
+
+@construct("roi-align-negative-maximum", "RoiAlign")
+def roi_align_negative_maximum(node: ir.Node) -> str | None:
+    """A RoiAlign that takes the maximum of a region in which every value is negative."""
+    if attribute(node, "mode") != "max" or made_by(operand(node), "Abs", "Relu", "Sigmoid"):
+        return None
+    return "a maximum is negative" if any_seen(node.outputs[0], np.less, 0) else Possible("mode=max")
 
 
 def weighted_samples(op: Builder, x: ir.Value, batch: ir.Value, taps: Sequence[Sequence[Tap]]) -> ir.Value:

@@ -14,6 +14,7 @@ from onnxfit.graph.infer import ANONYMOUS_DIMS
 from onnxfit.graph.read import original
 from onnxfit.graph.spelling import Call
 from onnxfit.graph.weights import store, stored_tensors
+from onnxfit.rules.common import operand
 from onnxfit.rules.registry import Places, construct, cures_file, file_construct
 
 
@@ -199,11 +200,18 @@ def _named_dims(model: ir.Model) -> Iterator[tuple[ir.Value, int, str]]:
 
 
 def _shared_placeholders(model: ir.Model) -> list[tuple[ir.Value, int, str]]:
-    """Placeholders matter once shapes are read, as only then can one size be taken for another."""
+    """Placeholders matter once two free sizes are read, as only then can one be taken for the other."""
     counts = Counter(name for _, _, name in _named_dims(model))
-    if not any(node.op_type in ("Shape", "Size", "Reshape", "Expand") for node in model.graph.all_nodes()):
+    shared = [found for found in _named_dims(model) if found[2] in ANONYMOUS_DIMS and counts[found[2]] > 1]
+    if not shared:
         return []
-    return [found for found in _named_dims(model) if found[2] in ANONYMOUS_DIMS and counts[found[2]] > 1]
+    read: set[facts.Dim] = set()
+    for node in model.graph.all_nodes():
+        if node.op_type in ("Expand", "Reshape", "Shape", "Size"):
+            if (shape := facts.fact(operand(node)).shape) is None:
+                return shared
+            read.update(size for size in shape if isinstance(size, str))
+    return shared if len(read) > 1 else []
 
 
 @file_construct("shared-dimension-name")
