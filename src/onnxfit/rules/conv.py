@@ -80,11 +80,14 @@ def conv_transpose_3d_no_bias(node: ir.Node) -> str | None:
 
 @construct("conv-transpose-depth-padding", "ConvTranspose")
 def conv_transpose_depth_padding(node: ir.Node) -> str | None:
-    """A 3-D ConvTranspose that is padded at the start of its depth axis, when depth and width differ."""
+    """A 3-D ConvTranspose that cuts padding from its depth axis, when depth and width differ."""
     if facts.rank(operand(node, 1)) != 5:
         return None
     depth, _, width = Window.of(node).axes
-    if depth.size == width.size or _crop(node, depth)[0] == 0:
+    if depth.size == width.size:
+        return None
+    begin, end = _crop(node, depth)
+    if begin == 0 and end <= _output_padding(node, depth):
         return None
     return f"padded in depth, on {facts.describe_shape(facts.shape(operand(node)))}"
 

@@ -43,8 +43,10 @@ def roi_align_negative_maximum(node: ir.Node) -> str | None:
     return "a maximum is negative" if any_seen(node.outputs[0], np.less, 0) else Possible("mode=max")
 
 
-def weighted_samples(op: Builder, x: ir.Value, batch: ir.Value, taps: Sequence[Sequence[Tap]]) -> ir.Value:
-    """Sums x[batch, :, positions] * weights over all choices of one tap for each axis. Channels come last."""
+def weighted_samples(
+    op: Builder, x: ir.Value, batch: ir.Value, taps: Sequence[Sequence[Tap]], combine: str = "Add"
+) -> ir.Value:
+    """Combines x[batch, :, positions] * weights over all choices of a tap per axis. Channels come last."""
     _, channels, *sizes = op.sizes(x)
     pixels = op.reshape(op.transpose(x, [0, *range(2, facts.rank(x)), 1]), -1, channels)
     indexed = [[(op.cast(place, ir.DataType.INT64), weight) for place, weight in axis] for axis in taps]
@@ -57,7 +59,7 @@ def weighted_samples(op: Builder, x: ir.Value, batch: ir.Value, taps: Sequence[S
         if weights := [weight for _, weight in choice if weight is not None]:
             term = op.Mul(term, op.Unsqueeze(functools.reduce(op.Mul, weights), [-1]))
         terms.append(term)
-    return op.total(terms)
+    return functools.reduce(getattr(op, combine), terms)
 
 
 def channels_first(op: Builder, x: ir.Value) -> ir.Value:
@@ -138,11 +140,11 @@ def shift_regions(node: ir.Node, op: Builder) -> Replacement:
 
 @decomposes("RoiAlign")
 def gather_regions(node: ir.Node, op: Builder) -> Replacement:
-    """Gather the sampling points of each region, and average them."""
+    """Gather the sampling points of each region, and pool them."""
     call = read_call(node)
     x, ratio = call.data, call.get("sampling_ratio")
-    if ratio <= 0 or call.get("mode") != "avg":
-        raise Decline("only mode=avg with a fixed sampling_ratio can be rebuilt exactly")
+    if ratio <= 0:
+        raise Decline("only a fixed sampling_ratio can be rebuilt exactly")
     corners = op.Mul(operand(node, 1), call.get("spatial_scale"))
     shifted = call.get("coordinate_transformation_mode") == "half_pixel"
     taps = []
@@ -155,7 +157,6 @@ def gather_regions(node: ir.Node, op: Builder) -> Replacement:
         inside = op.cast(op.Not(op.Or(op.Less(points, -1), op.Greater(points, size))), facts.dtype(x))
         around = linear_taps(op, _clamp(op, points, size))
         taps.append([(_clamp(op, places, size), op.Mul(weight, inside)) for places, weight in around])
-    samples = channels_first(op, weighted_samples(op, x, op.along(operand(node, 2), 0, 3), taps))
-    return (
-        op.AveragePool(samples, kernel_shape=[ratio, ratio], strides=[ratio, ratio]) if ratio > 1 else samples
-    )
+    combine, pool = ("Add", op.AveragePool) if call.get("mode") == "avg" else ("Max", op.MaxPool)
+    samples = channels_first(op, weighted_samples(op, x, op.along(operand(node, 2), 0, 3), taps, combine))
+    return pool(samples, kernel_shape=[ratio, ratio], strides=[ratio, ratio]) if ratio > 1 else samples
