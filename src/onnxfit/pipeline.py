@@ -21,7 +21,7 @@ from onnxfit.rules.registry import Rewrite
 from onnxfit.simplify import simplify, tidy
 from onnxfit.targets import Target
 from onnxfit.verify.probing import observe
-from onnxfit.verify.samples import Sample
+from onnxfit.verify.samples import Sample, unbatched
 from onnxfit.verify.verifier import Subject
 
 _MOST_ROUNDS = 3
@@ -114,7 +114,7 @@ def _scan(model: ir.Model, target: Target, samples: list[Sample]) -> list[Hit]:
     if not samples:
         return hits
     try:
-        observe(model, samples)  # the scan has marked the tensors whose values matter
+        observe(model, unbatched(samples, model))  # the scan has marked the tensors whose values matter
     except RunError as error:
         if not _blockers(hits):
             raise Error(f"ONNX Runtime cannot run the model on the sample: {error}") from None

@@ -22,7 +22,7 @@ from onnxfit.results import Change, Error, Figures, Verification
 from onnxfit.rules.registry import qualified_name
 from onnxfit.targets import Target
 from onnxfit.verify.edits import carried_to_cut, drift, edit_problem
-from onnxfit.verify.samples import Sample, load_samples
+from onnxfit.verify.samples import Sample, load_samples, unbatched
 from onnxfit.verify.verifier import Subject, verify
 
 
@@ -89,10 +89,11 @@ class Reference:
                 return Verification(status="mismatch", notes=(problem,))
         if _mend(edited.model):
             notes.append("Nodes spelled for another opset were read as that opset defines them.")
+        samples = self.samples(edited)
         _pin_like(edited.model, result.model)
         is_file = not edited.changes and not isinstance(self.source, onnx.ModelProto)
         subject = Subject(edited.model, Path(self.source) if is_file else None)  # type: ignore[arg-type]
-        verification = verify(subject, result, self.samples(edited), suspects)
+        verification = verify(subject, result, unbatched(samples, edited.model), suspects)
         return replace(verification, notes=(*verification.notes, *notes))
 
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 
 from tests.cases import fed, feeding, graph, node, weights
-from tests.rules.harness import assert_declines, assert_rewrites, blockers, faulty, lacking
+from tests.rules.harness import assert_rewrites, blockers, faulty, lacking
 from tests.rules.strategies import one_of, opsets, shapes
 
 NUMBERS = one_of("float32", "float16", "float64", "int32", "int64")
@@ -32,8 +32,9 @@ def test_clip_with_its_bounds_in_attributes(shape, opset, low, high):
     )
 
 
-def test_max_does_not_broadcast_in_opset_7():
-    assert_declines(node("Relu", fed(3), opset=7), lacking("Relu"), "does not broadcast")
+def test_opset_7_is_raised_so_that_max_broadcasts():
+    result = assert_rewrites(node("Relu", fed(3), opset=7), lacking("Relu"), "max-with-zero")
+    assert result.opset_import[0].version == 9
 
 
 @given(shapes(0), opsets(14), one_of("float32", "float16", "int8", "int32"))

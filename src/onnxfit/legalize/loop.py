@@ -58,7 +58,9 @@ def legalize(model: ir.Model, target: Target, record: Record) -> None:
     """Cures in place all that can be cured, in the model's own opset if that and the target allow."""
     legalizer = Legalizer(model, target, record)
     legalizer.cure_file()
-    if model.opset_imports[""] < _OLDEST_TO_WRITE:
+    if model.opset_imports[""] < _OLDEST_TO_WRITE and any(
+        map(legalizer.scanner.blocking_at, model.graph.all_nodes())
+    ):
         legalizer.raise_opset(min(_OLDEST_TO_WRITE, target.opsets.highest or _OLDEST_TO_WRITE))
     legalizer.settle()
     if legalizer.wants_newer_opset and legalizer.raise_opset(target.opsets.write or 0):

@@ -44,6 +44,23 @@ def load_samples(given: Given | Sequence[Given] | None, model: ir.Model) -> list
     return samples
 
 
+def unbatched(samples: list[Sample], model: ir.Model) -> list[Sample]:
+    """The samples for a model whose free batch has since been fixed at 1: a batch becomes its entries."""
+    result = []
+    for sample in samples:
+        batched = {
+            (str(value.name), axis): given
+            for value in model.graph.inputs
+            for axis, given in enumerate(sample.feeds[str(value.name)].shape)
+            if given > 1 and (fact(value).shape or ())[axis:][:1] == (1,)
+        }
+        for entry in range(min(batched.values(), default=0)):
+            entries = {name: np.take(sample.feeds[name], [entry], axis) for name, axis in batched}
+            result.append(Sample(f"{sample.name}, entry {entry}", sample.feeds | entries))
+        result += [] if batched else [sample]
+    return result
+
+
 def _expand(item: Given) -> Iterator[Path | Mapping[str, Any]]:
     if isinstance(item, Mapping):
         yield item
