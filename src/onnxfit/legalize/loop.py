@@ -22,6 +22,7 @@ from onnxfit.targets import Target
 Chain = frozenset[tuple[Rewrite, str, int]]
 """The rewrites that led to a node, each with the operator that it replaced and its depth. None may recur."""
 
+_MEETS = "its rewrite meets"
 _OLDEST_TO_WRITE = 9  # rewrites rely on its broadcasting, and on Where
 
 
@@ -175,7 +176,9 @@ class Legalizer:
         hits = self.scanner.blocking_at(node) if is_alive(node) else []
         new = [found for found in hits if found.key not in known.get(node, ())]
         if new and (reason := self._cure(node, new[0], chain)):
-            return node, f"its rewrite meets {new[0].fault.construct} ({new[0].detail}): {reason}"
+            # Of a chain of rewrites, only the obstacle at its end is of use to the reader.
+            obstacle = f"{_MEETS} {new[0].fault.construct} ({new[0].detail}): {reason}"
+            return node, reason if reason.startswith(_MEETS) else obstacle
         return None
 
 

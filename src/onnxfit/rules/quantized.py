@@ -63,7 +63,7 @@ def round_and_clip(node: ir.Node, op: Builder) -> Replacement:
     x, zero = operand(node), optional(node, 2)
     scale, last = spread(op, operand(node, 1), x, *_layout(node)), (fact(x).shape or ())[-1:]
     if facts.rank(scale) == 0 and (facts.size_of(last) or 0) > 1:
-        # An optimizer would multiply by a scalar's reciprocal instead, and so round some halves the other way.
+        # An optimizer would multiply by a scalar's reciprocal, and round some halves the other way.
         scale = op.Expand(scale, op.size(x, -1))
     steps = op.Div(op.cast(x, FLOAT), scale)
     dtype = facts.dtype(zero) if zero else ir.DataType(attribute(node, "output_dtype") or UINT8)
@@ -83,7 +83,7 @@ def measure_then_round(node: ir.Node, op: Builder) -> Replacement:
     """Find the range, and round to it."""
     x = operand(node)
     low, high = op.Min(op.ReduceMin(x, keepdims=0), 0), op.Max(op.ReduceMax(x, keepdims=0), 0)
-    # Not a plain division by 255, which an optimizer would turn into a product that differs in the last digit.
+    # An optimizer would turn a plain division by 255 into a product, which differs in the last digit.
     varies = op.Greater(high, low)
     scale = op.Div(op.Where(varies, op.Sub(high, low), 1), op.Where(varies, op.constant(255, x), 1))
     zero = op.Round(op.Clip(op.Div(op.Neg(low), scale), 0, 255))
