@@ -36,6 +36,13 @@ def test_nearest(sizes, amount, coordinates, rounding, dtype):
     assert_rewrites(case, NO_RESIZE, "gather-samples")
 
 
+@pytest.mark.parametrize("rounding", ["round_prefer_floor", "round_prefer_ceil"])
+@pytest.mark.parametrize(("sizes", "to"), [((7, 9), [2, 14]), ((11, 13), [6, 22]), ((23, 97), [26, 50])])
+def test_ties_that_float32_just_misses(sizes, to, rounding):
+    case = resize(sizes, to=to, coordinates="asymmetric", nearest_mode=rounding)
+    assert_rewrites(case, NO_RESIZE, "gather-samples")
+
+
 @given(SIZES, AMOUNTS, COORDINATES)
 def test_linear(sizes, amount, coordinates):
     assert_rewrites(

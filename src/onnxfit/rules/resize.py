@@ -20,6 +20,7 @@ from onnxfit.rules.registry import Replacement, construct, cures, decomposes
 RESIZES = ("Resize", "Upsample")
 FLOAT, INT64 = ir.DataType.FLOAT, ir.DataType.INT64
 _COORDINATES = "coordinate_transformation_mode"
+_NEAR_A_TIE = 1e-6  # ONNX Runtime takes a coordinate this close to a half for a half
 _A_LARGE_SIZE = 2048  # stands in for a free one: a fault at any position up to here shows
 
 
@@ -118,7 +119,7 @@ def _nearest(op: Builder, coordinates: ir.Value, rounding: str) -> ir.Value:
     if rounding == "floor":
         return below
     fraction = op.Sub(coordinates, below)
-    up = op.Greater(fraction, 0.5) if rounding == "round_prefer_floor" else op.Not(op.Less(fraction, 0.5))
+    up = op.Greater(fraction, 0.5 + _NEAR_A_TIE if rounding == "round_prefer_floor" else 0.5 - _NEAR_A_TIE)
     return op.Add(below, op.cast(up, FLOAT))
 
 
