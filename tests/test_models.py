@@ -13,6 +13,7 @@ MODELS = Path(__file__).resolve().parents[2] / "shared" / "models"
 FINE_AS_THEY_ARE = [
     "mlagents_volleyball",
     "mobilenetv3s_dynamo",
+    "ppocr_v2_cls",
     "selfie_barracuda",
     "st_ssd_mobilenet",
     "ultraface_rfb320",

@@ -53,7 +53,7 @@ class Probe:
 
 def load_probes():
     """Every probe, sorted by name. Graphs are parsed only when asked for."""
-    with open(HERE / "verdicts.tsv", encoding="utf-8", newline="") as file:
+    with (HERE / "verdicts.tsv").open(encoding="utf-8", newline="") as file:
         rows = {row["probe"]: row for row in csv.DictReader(file, delimiter="\t")}
     probes = []
     for path in (HERE / "probes").glob("*.onnxtxt"):
@@ -190,7 +190,7 @@ def _to_sparse(tensor):
 def _write_external(graph, path, names):
     # onnx.save can only lay tensors out in graph order, and some probes need another.
     weights = {tensor.name: tensor for tensor in graph.initializer}
-    with open(path, "wb") as file:
+    with path.open("wb") as file:
         for tensor in (weights[name] for name in names):
             place = {"location": path.name, "offset": file.tell(), "length": len(tensor.raw_data)}
             for key, value in place.items():

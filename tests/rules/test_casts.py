@@ -107,3 +107,8 @@ def test_a_cast_to_a_type_that_the_target_lacks():
     target = faulty("cast-type", allowed=["float", "int32"])
     assert blockers(node("Cast", fed(3), to=TensorProto.DOUBLE), target)
     assert not blockers(node("Cast", fed(3), to=TensorProto.INT32), target)
+
+
+def test_an_integer_to_a_float_power():
+    case = graph("t = Pow(x, w) y = Neg(t)", x=fed("n", dtype="int32"), w=2.0)
+    assert_rewrites(case, faulty("integer-to-float-power"), "multiply-out")

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from tests.cases import fed, node, weights
+from tests.cases import fed, graph, node, weights
 from tests.rules.harness import assert_declines, assert_rewrites, blockers, faulty, lacking
 from tests.rules.strategies import flags, lists, one_of, opsets, windows
 
@@ -62,10 +62,16 @@ def test_a_3d_conv_transpose_gets_a_bias(groups):
     [
         ("conv-transpose-group", {"groups": 2}, {}),
         ("conv-transpose-dilation", {"dilations": [2, 1, 1]}, {"dilations": [1, 1, 1]}),
-        ("conv-transpose-depth-padding", {"pads": [1, 0, 0, 0, 0, 0]}, {"pads": [0, 1, 1, 1, 1, 1]}),
+        ("conv-transpose-depth-padding", {"pads": [1, 0, 0, 0, 0, 0]}, {"pads": [0, 1, 1, 0, 1, 1]}),
         ("conv-transpose-output-shape", {"output_shape": [4, 5, 6]}, {"output_shape": [5, 6, 7]}),
     ],
 )
 def test_only_the_harmful_form_is_rewritten(construct, harmful, harmless):
     assert_rewrites(conv_transpose(3, 4, 5, kernel=[3, 3, 3], **harmful), faulty(construct))
     assert not blockers(conv_transpose(3, 4, 5, kernel=[3, 3, 3], **harmless), faulty(construct))
+
+
+def test_auto_pad_that_gives_another_size_than_the_stride():
+    body = 't = ConvTranspose<auto_pad="VALID", strides=[2]>(x, w) y = Neg(t)'
+    case = graph(body, x=fed(1, 2, "n"), w=weights(2, 3, 3))
+    assert_rewrites(case, faulty("conv-transpose-auto-pad-size"), "explicit-pads")

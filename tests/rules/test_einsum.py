@@ -45,3 +45,18 @@ def test_only_the_listed_numbers_of_operands_are_found():
     target = faulty("einsum-operands", least=3)
     assert blockers(node("Einsum", fed(2), fed(2), fed(2), equation="i,i,i->i"), target)
     assert not blockers(node("Einsum", fed(2), fed(2), equation="i,i->i"), target)
+
+
+@pytest.mark.parametrize(
+    ("construct", "equation", "shapes"),
+    [
+        ("einsum-implicit-order", "kj,ji", [(2, 3), (3, 4)]),
+        ("einsum-broadcasts", "bij,bjk->bik", [(1, 2, 3), (5, 3, 4)]),
+        ("einsum-rotated-result", "bij,bjk->ikb", [(5, 2, 3), (5, 3, 4)]),
+        ("einsum-free-sizes", "aj,jcd->acd", [(2, 3), (3, "p", "q")]),
+    ],
+)
+def test_forms_that_a_target_mishandles(construct, equation, shapes):
+    case = node("Einsum", *(fed(*shape) for shape in shapes), equation=equation)
+    assert_rewrites(case, faulty(construct), "contract-in-pairs")
+    assert not blockers(node("Einsum", fed(2, 3), fed(3, 4), equation="ij,jk->ik"), faulty(construct))

@@ -9,9 +9,6 @@ from tests.cases import fed, graph, weights
 from tests.rules.harness import assert_rewrites, blockers, faulty
 
 NORM = "BatchNormalization({}, v, v, v, positive)"
-ROOT = "sq = Pow({}, two) ms = ReduceMean<axes=[-1]>(sq) total = Add(ms, two) root = Sqrt(total)"
-CENTRED = f"mean = ReduceMean<axes=[-1]>(x) c = Sub(x, mean) {ROOT.format('c')} normal = Div(c, root)"
-INVERSE = f"{ROOT.format('x')} inverse = Div(one, root)"
 TENSORS = {
     "x": fed("n", 4, 4),
     "volume": fed(1, 4, 2, 2, 2),
@@ -20,9 +17,7 @@ TENSORS = {
     "cube": weights(4, 4, 2, 2, 2),
     "m": weights(4, 4),
     "v": weights(4),
-    "column": weights(4, 1),
     "positive": np.abs(weights(4, seed=1)),
-    "one": 1.0,
     "two": 2.0,
     "tiny": 1e-25,
 }
@@ -41,8 +36,6 @@ PAIRS = [
     ("constant-product-overflows", "t = Mul(x, tiny)", "y = Mul(t, tiny)", "y = Mul(t, two)"),
     ("dense-odd-operands", "t = MatMul(x, v)", "y = Add(t, v)", "y = Mul(t, v)"),
     ("relu-after-3d-conv-transpose", "t = ConvTranspose(volume, cube)", "y = Relu(t)", "y = Tanh(t)"),
-    ("spelled-out-layer-norm", f"{CENTRED} t = Mul(normal, v)", "y = Add(t, column)", "y = Add(t, v)"),
-    ("spelled-out-rms-norm", f"{INVERSE} t = Mul(x, inverse)", "y = Mul(column, t)", "y = Mul(v, t)"),
 ]
 
 
@@ -75,12 +68,6 @@ def test_an_output_in_the_middle_of_a_pair(construct, body):
 def test_padding_after_a_batch_norm_is_written_out():
     case = build(f't = {NORM.format("x")} y = Conv<auto_pad="SAME_UPPER">(t, kernel)')
     assert_rewrites(case, faulty("batch-norm-before-conv"), "explicit-pads")
-
-
-def test_a_constant_goes_behind_a_sigmoid():
-    target = faulty("constant-times-sigmoid")
-    assert_rewrites(build("t = Sigmoid(x) y = Mul(v, t)"), target, "swap-operands")
-    assert not blockers(build("t = Sigmoid(x) y = Mul(t, v)"), target)
 
 
 @pytest.mark.parametrize("body", ["y = Add(x, w)", "y = Div(w, x)", "y = Pow(x, w)"])

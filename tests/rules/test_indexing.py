@@ -65,3 +65,9 @@ def test_positive_coordinates_and_other_reductions_are_no_finding():
     case = node("ScatterND", fed(3, 4), [[0], [2]], fed(2, 4), reduction="add", opset=16)
     assert not blockers(case, faulty("scatter-negative-index"))
     assert not blockers(case, faulty("scatter-reduction", reductions=["max", "min"]))
+
+
+@pytest.mark.parametrize("axis", [0, 1, -2])
+def test_one_hot_along_an_inner_axis(axis):
+    case = node("OneHot", fed("n", 5, dtype="int64"), 3, [0.0, 1.0], axis=axis)
+    assert_rewrites(case, faulty("one-hot-inner-axis"), "encode-last-then-move")

@@ -108,3 +108,8 @@ def test_reverse_sequence(shape, time_axis):
         "ReverseSequence", fed(*shape), feeding([1, 7, 4]), time_axis=time_axis, batch_axis=1 - time_axis
     )
     assert_rewrites(case, lacking("ReverseSequence"), "gather-reversed")
+
+
+def test_mirroring_a_channels_last_image():
+    case = node("Pad", fed(1, "h", 4, 3), [0, 1, 1, 0, 0, 1, 1, 0], mode="reflect")
+    assert_rewrites(case, faulty("pad-before-unpadded-axis"))

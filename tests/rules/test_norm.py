@@ -87,3 +87,8 @@ def test_the_mask_of_a_dropout(shape, opset):
 def test_a_dropout_that_drops_is_declined():
     assert_declines(node("Dropout", fed(8), 0.5, True), faulty("training-mode"), "evaluation mode")
     assert not blockers(node("Dropout", fed(8), 0.5, False), faulty("training-mode"))
+
+
+def test_a_batch_norm_of_one_channel():
+    case = node("BatchNormalization", fed("n", 1, 3), [2.0], [0.5], [-1.0], [3.0])
+    assert_rewrites(case, faulty("batch-norm-one-channel"), "multiply-and-shift")

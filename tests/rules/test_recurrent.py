@@ -57,3 +57,8 @@ def test_an_lstm_names_all_its_outputs(outputs):
 
 def test_a_free_number_of_steps_is_declined():
     assert_declines(recurrent("GRU", steps="n"), lacking("GRU"), "no fixed size")
+
+
+def test_an_activation_that_the_target_computes_differently():
+    case = recurrent("LSTM", activations=["Sigmoid", "Softsign", "Tanh"])
+    assert_rewrites(case, faulty("lstm-activation", activations=["Softsign"]), "unroll-steps")

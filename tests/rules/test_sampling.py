@@ -49,3 +49,9 @@ def test_computed_regions_with_adaptive_sampling_are_declined():
 
 def test_the_roi_align_of_old_opsets_is_no_finding():
     assert not blockers(roi_align(REGIONS, opset=13), HALF_PIXEL)
+
+
+def test_a_region_whose_maximum_is_negative():
+    x = fed(2, 3, 7, 8, values=lambda random, shape: random.uniform(-2, -1, shape))
+    case = node("RoiAlign", x, REGIONS, [1, 0], mode="max", sampling_ratio=2, opset=16)
+    assert_rewrites(case, faulty("roi-align-negative-maximum", "risk"), "gather-regions", sampled=True)

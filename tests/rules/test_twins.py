@@ -50,3 +50,8 @@ def test_seeded_draws_are_no_finding():
         "a = RandomNormalLike<seed=1.0>(x) b = RandomNormalLike<seed=1.0>(x)", outputs="a b", x=fed(3)
     )
     assert not blockers(case, faulty("twin-random-draws"))
+
+
+def test_twins_whose_second_outputs_are_model_outputs():
+    case = graph("a, i = TopK(x, k) b, j = TopK(x, k)", outputs="a i b j", x=fed("n"), k=[2])
+    assert_rewrites(case, faulty("twins-with-several-outputs"), "read-through-barrier")
