@@ -75,3 +75,12 @@ def test_a_scalar_gets_its_axis_first(body):
     target = faulty("scalar-gains-rank")
     assert_rewrites(graph(body, x=fed(), w=[2.0]), target, "unsqueeze-scalar")
     assert not blockers(graph(body, x=fed(), w=2.0), target)
+
+
+def test_a_bias_for_each_matrix_of_a_batch():
+    def biased(*shape):
+        weights, bias = np.ones((4, 6, 5), np.float32), np.ones(shape, np.float32)
+        return graph("t = MatMul(x, w) y = Add(t, b)", x=fed(4, 3, 6), w=weights, b=bias)
+
+    assert_rewrites(biased(4, 1, 1), faulty("batched-dense-bias"), "keep-apart")
+    assert not blockers(biased(4, 1, 5), faulty("batched-dense-bias"))

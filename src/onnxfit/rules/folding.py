@@ -11,6 +11,7 @@ from onnxfit.graph.builder import Builder
 from onnxfit.graph.editor import is_alive
 from onnxfit.graph.facts import Decline, describe_shape, fact, is_static
 from onnxfit.graph.infer import sizes_in
+from onnxfit.graph.schemas import REDUCTIONS
 from onnxfit.rules.common import MOVERS, is_scalar, made_by, operand, origin, with_input
 from onnxfit.rules.registry import Replacement, construct, cures
 
@@ -19,7 +20,7 @@ _SIZE_ARITHMETIC = MOVERS | {"Add", "Cast", "Concat", "Div", "Max", "Min", "Mul"
 
 
 @construct("unknown-sizes-change", "Expand", "Reshape")
-def unknown_sizes_change(node: ir.Node) -> str | None:
+def unknown_sizes_change(node: ir.Node, *, reduced_too: bool = False) -> str | None:
     """A Reshape or Expand that changes only unknown sizes, and so looks idle if those count as equal."""
     x = operand(node)
     before, after = fact(x).shape, fact(node.outputs[0]).shape
@@ -31,12 +32,25 @@ def unknown_sizes_change(node: ir.Node) -> str | None:
         return None
     # An optimizer loses the names of sizes sooner than we do, so only those of an input are trusted.
     named = origin(x).is_graph_input() and any(not str(old).startswith("?") for old, _ in changed)
-    if named or any(isinstance(old, int) for old, _ in changed):
+    fixed = any(isinstance(old, int) for old, _ in changed)
+    if named or (fixed and not (reduced_too and _follows_free_reduction(x))):
         return None
     written = sizes_in(operand(node, 1)) or []
     if any(isinstance(new, int) and new in written for _, new in changed):
         return None
     return f"from {describe_shape(before)} to {describe_shape(after)}"
+
+
+def _follows_free_reduction(value: ir.Value, depth: int = 8) -> bool:
+    """A free axis that was reduced has size 1, but an optimizer still counts it as unknown."""
+    node, shape = value.producer(), fact(value).shape
+    if node is None or not depth:
+        return False
+    if node.op_type in REDUCTIONS:
+        pairs = zip(fact(operand(node)).shape or (), shape or (), strict=False)
+        return any(isinstance(old, str) and new == 1 for old, new in pairs)
+    alike = (source for source in node.inputs if source and fact(source).shape == shape)
+    return any(_follows_free_reduction(source, depth - 1) for source in alike)
 
 
 @cures("unknown-sizes-change")

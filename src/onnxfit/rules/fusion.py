@@ -120,6 +120,18 @@ def dense_odd_operands(node: ir.Node) -> str | None:
     return None
 
 
+@construct("batched-dense-bias", "Add")
+def batched_dense_bias(node: ir.Node) -> str | None:
+    """A bias for each matrix of a batched MatMul, that has other columns or more rows than the product."""
+    for product, bias in _products_before(node):
+        weights, shape = facts.shape(operand(product, 1)), facts.shape(bias)
+        if len(weights) == len(shape) > 2 and weights[:-2] == shape[:-2]:
+            rows, columns = facts.shape(product.outputs[0])[-2:]
+            if shape[-1] != columns or (rows == 1 and shape[-2] != 1):
+                return f"weights {describe_shape(weights)}, bias {describe_shape(shape)}"
+    return None
+
+
 @construct("add-then-sub", "Sub")
 def add_then_sub(node: ir.Node, *, scalars_too: bool = False) -> str | None:
     """A constant added, then a Sub with a constant, where either constant comes first."""
@@ -220,7 +232,7 @@ def unsqueeze_scalar(node: ir.Node, op: Builder) -> Replacement:
 @cures(
     *("add-then-sub", "batch-norm-after-dense", "batch-norm-after-runtime-conv", "batch-norm-before-conv"),
     *("batch-norm-before-dense", "constant-product-overflows", "dense-shared-product", "fused-output"),
-    "relu-after-3d-conv-transpose",
+    *("batched-dense-bias", "relu-after-3d-conv-transpose"),
 )
 @cures("dense-odd-operands", on=["Add", "Sub"])
 def keep_apart(node: ir.Node, op: Builder) -> Replacement:

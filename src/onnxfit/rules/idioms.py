@@ -87,6 +87,8 @@ def formula_look_alike(node: ir.Node, *, formulas: list[str]) -> str | None:
 @cures("formula-look-alike", on=["Mul"])
 def swap_operands(node: ir.Node, op: Builder) -> Replacement:
     """Swap the operands."""
+    if origin(operand(node)) is origin(operand(node, 1)):
+        raise facts.Decline
     return op.copy(node, node.inputs[::-1])
 
 
