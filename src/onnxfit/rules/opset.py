@@ -189,12 +189,6 @@ def slice_each_part(node: ir.Node, op: Builder) -> Replacement:
     return parts
 
 
-@cures(MISMATCH, on=["Squeeze", "Unsqueeze"])
-def reshape_to_known_sizes(node: ir.Node, op: Builder) -> Replacement:
-    """Reshape to the sizes that it is known to give."""
-    return op.reshape(operand(node), *facts.fixed_shape(node.outputs[0]))
-
-
 @cures(MISMATCH, on=["IsInf"])
 def compare_with_largest(node: ir.Node, op: Builder) -> Replacement:
     """Compare with the largest finite number."""
