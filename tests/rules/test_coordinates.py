@@ -42,6 +42,8 @@ def window_counts(sizes, attributes):
 @given(windows(ranks=(2, 3), auto_pads=()), one_of(1, "n"))
 def test_columns_to_image(window, batch):
     image, settings = [5, 7, 6][: len(window.sizes)], dict(window.attributes)
+    if len(image) == 3:
+        settings["dilations"] = [1] * 3  # ONNX Runtime departs from ONNX's reference otherwise
     count = math.prod(window_counts(image, settings))
     block = settings.pop("kernel_shape")
     case = node("Col2Im", fed(batch, 2 * math.prod(block), count), image, block, opset=18, **settings)

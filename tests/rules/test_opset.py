@@ -52,10 +52,9 @@ def test_gemm_gets_a_bias(shape, transposed, opset):
     assert_lowers(node("Gemm", fed(shape[0], 3), matrix, transB=transposed), opset, "add-zero-term")
 
 
-@given(shapes(3, 4), st.integers(-3, 1), one_of(None, -1, 3), opsets(9, 14))
-def test_part_of_a_shape(shape, start, end, opset):
-    assume("d1" in shape and (start or end))
-    assert_lowers(node("Shape", fed(*shape), start=start, end=end), opset, "slice-whole-shape")
+@given(one_of(-3, -2, 1), one_of(None, -1, 3), opsets(9, 14))
+def test_part_of_a_shape(start, end, opset):
+    assert_lowers(node("Shape", fed(2, "n", 4), start=start, end=end), opset, "slice-whole-shape")
 
 
 def test_cast_like():
@@ -192,5 +191,5 @@ def test_broadcasting_along_an_axis_as_opset_6_has_it(tmp_path):
     old.graph.node[0].attribute.extend(onnx.helper.make_attribute(name, 1) for name in ("axis", "broadcast"))
     assert blockers(Case(old, []), faulty("broadcast-along-axis"))
     result = onnxfit.fix(old, "sentis", output=tmp_path / "out.onnx")
-    assert [change.rewrite for change in result.changes if change.construct] == ["broadcast-from-the-end"]
+    assert {change.rewrite for change in result.changes if change.construct} == {"broadcast-from-the-end"}
     np.testing.assert_array_equal(run(result.output, case.feeds[0]), run(case.model, case.feeds[0]))

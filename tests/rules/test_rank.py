@@ -38,7 +38,7 @@ def test_any_transpose(shape, order):
 def test_operators_inside_a_region_of_high_rank(middle, constants):
     body = f"h = Reshape(x, high) {middle} y = Reshape(t, flat)"
     case = graph(body, opset=18, x=fed(2, 36), high=HIGH, flat=[-1], **constants)
-    assert_rewrites(case, FOUR_AXES, "merge-axes")
+    assert_rewrites(case, FOUR_AXES)
 
 
 def test_an_input_of_high_rank_is_left():

@@ -145,7 +145,7 @@ def test_nodes_are_not_made_neighbours_if_the_target_would_fuse_them_wrongly():
     body = "s = Sigmoid(x) t = Add(s, zero) y = Mul(two, t)"
     case = graph(body, x=fed(3), zero=0.0, two=2.0)
     assert operators(case) == ["Sigmoid", "Mul"]
-    assert operators(case, faulty("constant-times-sigmoid")) == ["Sigmoid", "Add", "Mul"]
+    assert operators(case, faulty("formula-look-alike", formulas=["swish"])) == ["Sigmoid", "Add", "Mul"]
 
 
 def test_constant_outputs_stay():

@@ -8,8 +8,10 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from onnxfit.graph.facts import fact
+from onnxfit.graph.facts import Dim, Shape, fact
 from onnxfit.graph.infer import infer_graph
+
+_LENGTHS = ("frame", "height", "len", "point", "seq", "step", "time", "token", "width")
 
 
 @dataclass(frozen=True)
@@ -29,25 +31,24 @@ class FreeSize:
 
 def free_sizes(model: ir.Model) -> list[FreeSize]:
     shapes = [(value, fact(value).shape or ()) for value in model.graph.inputs]
-    leading = {shape[0] for _, shape in shapes if len(shape) > 1}
-    # A name decides where it says what the axis is; otherwise the first axis of several is the batch.
-    named = any("batch" in str(size).lower() for _, shape in shapes for size in shape)
+    batches = model.meta.setdefault("batches", _batch_sizes([shape for _, shape in shapes]))
+    leading_unnamed = {shape[0] for _, shape in shapes if len(shape) > 1 and str(shape[0]).startswith("?")}
     return [
-        FreeSize(
-            value,
-            axis,
-            None if size.startswith("?") else size,
-            "batch" in size.lower()
-            or (size in leading and not (named and not size.startswith("?")) and not _is_length(size)),
-        )
+        FreeSize(value, axis, None if size.startswith("?") else size, size in batches | leading_unnamed)
         for value, shape in shapes
         for axis, size in enumerate(shape)
         if isinstance(size, str)
     ]
 
 
-def _is_length(name: str) -> bool:
-    return any(word in name.lower() for word in ("seq", "time", "len", "height", "width", "frame", "point"))
+def _batch_sizes(shapes: list[Shape]) -> set[Dim]:
+    """A name decides if it says so; otherwise the first of several axes is the batch, unless it is a length.
+
+    This is settled once for a model, lest another axis be taken for the batch when the true one is fixed.
+    """
+    named = {size for shape in shapes for size in shape if "batch" in str(size).lower()}
+    leading = {shape[0] for shape in shapes if len(shape) > 1}
+    return named or {size for size in leading if not any(word in str(size).lower() for word in _LENGTHS)}
 
 
 def pin(model: ir.Model, sizes: Mapping[FreeSize, int]) -> None:

@@ -133,7 +133,7 @@ def combine_digits(node: ir.Node, op: Builder) -> Replacement:
         column = op.Unsqueeze(value, [-1])
         return op.Mod(op.Div(op.Sub(column, op.Mod(column, powers)), powers), 2)
 
-    both = op.ReduceSum(op.Mul(op.Mul(digits(a), digits(b)), powers), [-1], keepdims=0)
+    both = op.MatMul(op.Mul(digits(a), digits(b)), powers)  # ONNX Runtime's ReduceSum rounds an int64
     if dtype.is_signed():
         both = op.Where(op.And(op.Less(a, 0), op.Less(b, 0)), op.Add(both, int(dtype.min)), both)
     # What each has alone has no digit in common with the rest, so these sums cannot carry.

@@ -5,14 +5,11 @@ The rewrites sit at the nodes that take a tensor out again. Those that built the
 
 from __future__ import annotations
 
-import itertools
-
 import onnx_ir as ir
 
 from onnxfit.graph import facts
 from onnxfit.graph.builder import Builder
 from onnxfit.graph.facts import Decline, fact
-from onnxfit.graph.inline import inline
 from onnxfit.graph.schemas import attribute
 from onnxfit.rules.common import MOST_STEPS, axis_of, operand, optional, stack
 from onnxfit.rules.registry import Replacement, decomposes
@@ -46,11 +43,6 @@ def _first_items(op: Builder, sequence: ir.Value) -> list[ir.Value]:
         return [operand(node, index) for index in range(len(node.inputs))]
     if node is not None and node.op_type == "SplitToSequence":
         return _pieces(op, node)
-    if node is not None and node.op_type == "SequenceMap":
-        given = [operand(node, index) for index in range(len(node.inputs))]
-        columns = [_items(op, value) if fact(value).container else itertools.repeat(value) for value in given]
-        rows = (inline(op, node.attributes["body"].as_graph(), row) for row in zip(*columns, strict=False))
-        return [result for results in rows if (result := results[sequence.index() or 0]) is not None]
     raise Decline(f"the items of '{sequence.name}' are known only at run time")
 
 
