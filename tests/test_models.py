@@ -4,7 +4,10 @@ import os
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
+from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import LocalEntryNotFoundError
 
 import onnxfit
 from tests.cases import assert_same_outputs
@@ -20,14 +23,16 @@ FINE_AS_THEY_ARE = [
     "yolov5n_coco",
     "yolov8n_default",
 ]
-pytestmark = pytest.mark.skipif(
-    not MODELS.is_dir() and not os.environ.get("CI"), reason="../shared/models is absent"
-)
+EVERY_MODEL = sorted(path.parent.name for path in MODELS.glob("*/model.onnx"))
+IN_CI = bool(os.environ.get("CI"))
+pytestmark = pytest.mark.skipif(not MODELS.is_dir() and not IN_CI, reason="../shared/models is absent")
 
 
-def fixed(name, target, folder):
+def fixed(name, target, folder, **options):
     model, sample = MODELS / name / "model.onnx", MODELS / name / "sample.npz"
-    return onnxfit.fix(model, target, output=folder / "out.onnx", sample=sample)
+    return onnxfit.fix(
+        model, target, output=folder / "out.onnx", sample=sample if sample.exists() else None, **options
+    )
 
 
 @pytest.mark.parametrize("target", ["sentis@2.4", "sentis@1.3"])
@@ -53,3 +58,46 @@ def test_no_rewrite_touches_a_model_that_was_fine(name, target, tmp_path):
     result = fixed(name, target, tmp_path)
     assert result.verified, result.findings or result.verification
     assert [change for change in result.changes if change.construct] == []
+
+
+@pytest.mark.parametrize("opset", [13, 11, 9])
+@pytest.mark.parametrize("name", EVERY_MODEL)
+def test_every_model_reaches_an_older_opset(name, opset, tmp_path):
+    result = fixed(name, f"opset@{opset}", tmp_path)
+    if (name, opset) == ("yolov8n_nms", 9):
+        assert [finding.remedy for finding in result.findings] == ["opset 9 has no NonMaxSuppression"]
+        result = fixed(name, "opset@9", tmp_path, cut_at=result.cut_at)
+    assert result.verified, result.findings or result.verification
+    onnx.checker.check_model(result.output, full_check=True)
+
+
+@pytest.mark.parametrize("name", ["unet_dynamo", "mobilenetv3s_dynamo", "yolov8n_default"])
+def test_the_strict_result_suits_the_oldest_and_the_newest_sentis(name, tmp_path):
+    result = fixed(name, "sentis-strict", tmp_path)
+    assert result.verified, result.findings or result.verification
+    assert all(onnxfit.check(result.output, target).ok for target in ("sentis@1.2", "sentis", "opset@13"))
+
+
+def test_a_recurrent_model_is_unrolled_and_keeps_its_state_input(tmp_path):
+    result = fixed("gru_dynamo", "sentis@2.4", tmp_path)
+    assert result.verified
+    assert [value.name for value in onnx.load(result.output).graph.input] == ["input", "h0"]
+
+
+def test_a_frozen_sample_rate_removes_the_if(tmp_path):
+    options = {"freeze": "sr=16000", "shape": ["input=1x576", "state=2x1x128"]}
+    model = MODELS / "silero_vad" / "model.onnx"
+    assert not onnxfit.check(model, "sentis@2.4").ok
+    assert onnxfit.fix(model, "sentis@2.4", output=tmp_path / "out.onnx", **options).verified
+
+
+@pytest.mark.parametrize("target", ["opset@13", "opset@11", "opset@9", "sentis@2.4"])
+@pytest.mark.parametrize("file", ["model.onnx", "model_quantized.onnx"])
+def test_a_text_encoder(file, target, tmp_path):
+    try:  # only CI downloads it
+        path = hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/{file}", local_files_only=not IN_CI)
+    except LocalEntryNotFoundError:
+        if IN_CI:
+            raise
+        pytest.skip("Xenova/all-MiniLM-L6-v2 is not in the Hugging Face cache")
+    assert onnxfit.fix(path, target, output=tmp_path / "out.onnx").verified

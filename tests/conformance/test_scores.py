@@ -11,6 +11,7 @@ SENTIS = [target for target in TARGETS if target.startswith("sentis")]
 REPAIRED = ("sentis@2.4", "sentis@2.1", "sentis@1.3")
 MOST_FALSE_ALARMS = 0.03
 LEAST_REPAIRED = {("wrong", "fails", "crashes"): 0.9, ("refused",): 0.5}
+MOST_LEFT = 0.02
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ def test_scores(target, written):
     assert len(false_alarms) <= MOST_FALSE_ALARMS * len(good), false_alarms
     if target in REPAIRED:
         assert_repairs({name: each for name, each in scores.items() if each.fixed})
+        assert sum(not each.fixed.ok for each in scores.values() if each.fixed) <= MOST_LEFT * len(scores)
 
 
 def assert_repairs(scores):

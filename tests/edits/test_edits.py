@@ -70,7 +70,8 @@ def test_a_shape_that_the_model_cannot_take_names_the_node(fix):
 @pytest.mark.parametrize("value", ["16000", 16000, np.int64(16000)])
 def test_freezing_an_input_decides_an_if(fix, value):
     body = """c = Equal(rate, high)
-        y = If(c) <then_branch = a () => (t) { t = Exp(x) }, else_branch = b () => (e) { e = Concat<axis=0>(x, x) }>"""
+        y = If(c) <then_branch = a () => (t) { t = Exp(x) },
+                   else_branch = b () => (e) { e = Concat<axis=0>(x, x) }>"""
     case = graph(body, x=fed(3), rate=feeding(16000), high=16000)
     assert "--freeze" in fix(case).findings[0].remedy
     result = fix(case, freeze={"rate": value}, sample=case.feeds[0])
@@ -147,7 +148,8 @@ QDQ = graph(
     z=np.uint8(0),
 )
 DYNAMIC = graph(
-    "q, s, z = DynamicQuantizeLinear(x) m = MatMulInteger(q, w, z) f = Cast<to=1>(m) k = Mul(s, scale) y = Mul(f, k)",
+    """q, s, z = DynamicQuantizeLinear(x) m = MatMulInteger(q, w, z)
+    f = Cast<to=1>(m) k = Mul(s, scale) y = Mul(f, k)""",
     x=fed("n", 8),
     w=weights(8, 4, dtype="uint8"),
     scale=0.05,
@@ -178,3 +180,11 @@ def test_by_default_the_rounding_is_reproduced(fix):
     result = fix(QDQ)
     assert all(change.error is None for change in result.changes)
     np.testing.assert_array_equal(run(result.output, QDQ.feeds[0]), run(QDQ.model, QDQ.feeds[0]))
+
+
+def test_no_cut_is_suggested_that_would_leave_next_to_nothing():
+    chain = " ".join(f"t{index + 1} = Exp(t{index})" for index in range(8))
+    body = f"""c = Not(flag) y = If(c) <then_branch = a () => (t8) {{ t0 = Gather(x, i) {chain} }},
+        else_branch = b () => (e) {{ e = Neg(x) }}>"""
+    result = onnxfit.check(graph(body, x=fed(2), i=feeding([0, 1]), flag=feeding(True)).model, "sentis")
+    assert (result.ok, result.cut_from, result.cut_at) == (False, (), ())

@@ -74,7 +74,8 @@ def test_an_if_that_guards_its_branch_is_left(yes, reason):
 
 
 def loop(count, condition="Identity(go)"):
-    return f"""y, steps = Loop({count}, start, x) <body = body (int64 i, bool go, float[?,3] v) => (more, next, kept) {{
+    return f"""y, steps = Loop({count}, start, x) <
+      body = body (int64 i, bool go, float[?,3] v) => (more, next, kept) {{
         more = {condition}
         f = Cast<to=1>(i)
         next = Add(v, f)
@@ -132,7 +133,8 @@ def test_items_of_an_edited_sequence(position, given_as):
 @given(one_of("", ", two", ", lengths"), flags)
 def test_a_split_that_is_joined_again(split, keepdims):
     stacks, keepdims = int(not split), int(keepdims or bool(split))
-    body = f"s = SplitToSequence<axis=1, keepdims={keepdims}>(x{split}) y = ConcatFromSequence<axis=1, new_axis={stacks}>(s)"
+    body = f"""s = SplitToSequence<axis=1, keepdims={keepdims}>(x{split})
+        y = ConcatFromSequence<axis=1, new_axis={stacks}>(s)"""
     assert_rewrites(graph(body, x=fed("n", 5), two=2, lengths=[1, 4]), STRAIGHT, "concatenate-items")
 
 
@@ -148,7 +150,8 @@ def test_a_loop_that_appends_to_a_sequence():
 
 def test_a_mapped_sequence():
     body = """s = SequenceConstruct(x, z)
-        t = SequenceMap(s, x) <body = body (float[3] item, float[3] other) => (float[3] r) { r = Add(item, other) }>
+        t = SequenceMap(s, x) <
+          body = body (float[3] item, float[3] other) => (float[3] r) { r = Add(item, other) }>
         y = ConcatFromSequence<axis=0>(t)"""
     assert_rewrites(graph(body, opset=17, x=fed(3), z=fed(3)), STRAIGHT, "expand-definition")
 

@@ -217,3 +217,17 @@ def test_a_crash_of_onnx_runtime_is_survived(
     result = onnxfit.fix(repairable, "sentis@2.4")
     assert (result.verification.status, result.ok) == (status, not crashes_on_result)
     assert "crashed" in result.verification.notes[0]
+
+
+def test_a_draw_from_another_distribution_is_a_mismatch():
+    bodies = (f"y = RandomNormalLike<scale={scale}>(x)" for scale in (1.0, 5.0))
+    assert compared_bodies(*bodies, x=fed(4)).status == "mismatch"
+
+
+@pytest.mark.parametrize(("factor", "status"), [(1.00001, "verified"), (1.02, "mismatch")])
+def test_only_rare_values_may_round_into_the_neighbouring_integer(factor, status):
+    rest = "q = QuantizeLinear(t, step, zero) y = DequantizeLinear(q, step, zero)"
+    settings = {"x": fed(200, 200), "step": 0.03, "zero": np.uint8(128), "factor": factor}
+    verification = compared_bodies(f"t = Identity(x) {rest}", f"t = Mul(x, factor) {rest}", **settings)
+    assert verification.status == status
+    assert status == "mismatch" or "by up to 0.03" in verification.notes[0]

@@ -87,7 +87,7 @@ def check(models: tuple[str, ...], targets: tuple[str, ...], as_json: bool, **op
     status, errors = FINE, set()
     for model in models:
         results = []
-        for target in targets or main_names():
+        for target in targets or main_names(options["backend"]):
             try:
                 with console.working(f"Checking {model} on {target}"):
                     result = onnxfit.check(model, target, **options)

@@ -13,6 +13,8 @@ from onnxfit.graph.facts import fact
 from onnxfit.options import Names
 from onnxfit.results import Change, Error, suggestion
 
+_MOST_CUT_OFF = 0.75  # of the nodes; a cut that leaves next to nothing is no advice
+
 
 def _tensors(model: ir.Model, option: str, given: Names) -> list[ir.Value]:
     known = {
@@ -104,10 +106,14 @@ def suggest(model: ir.Model, stuck: Iterable[ir.Node]) -> tuple[tuple[str, ...],
         for value in node.outputs
         if not facts.is_static(value) and any(use.node not in head for use in value.uses())
     ]
-    reaches_output = any(value.producer() in head for value in model.graph.outputs)
-    if holders and starts and not reaches_output and (len(head) < len(tail) or not ends):
-        return _names(starts), ()
-    return (), _names(ends) if holders else ()
+    if not starts or any(value.producer() in head for value in model.graph.outputs):
+        head = set(nodes)
+    total, before, after = (
+        sum(len(with_bodies(node)) for node in part) for part in (nodes, head, tail if ends else nodes)
+    )
+    if min(before, after) > _MOST_CUT_OFF * total:
+        return (), ()
+    return (_names(starts), ()) if before < after else ((), _names(ends))
 
 
 def _spread(
@@ -121,7 +127,8 @@ def _spread(
 
 
 def _is_computed_outside(value: ir.Value, nodes: set[ir.Node]) -> bool:
-    return value.producer() is not None and value.producer() not in nodes and not facts.is_static(value)
+    source, graph = value.producer(), next(iter(nodes)).graph
+    return source is not None and source.graph is graph and source not in nodes and not facts.is_static(value)
 
 
 def _names(values: Iterable[ir.Value]) -> tuple[str, ...]:

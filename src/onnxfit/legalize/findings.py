@@ -81,5 +81,7 @@ def changes(record: Record) -> tuple[Change, ...]:
             description=description,
             nodes=tuple(places),
         )
-        for (rewrite, construct, description), places in groups.items()
+        for (rewrite, construct, description), places in sorted(
+            groups.items(), key=lambda item: bool(item[0][1])
+        )
     )

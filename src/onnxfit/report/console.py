@@ -47,7 +47,10 @@ def table(headings: list[str], rows: list[list[Part]]) -> None:
         grid.add_column(heading, overflow="fold")
     for row in rows:
         grid.add_row(*map(styled, row))
-    _console().print(grid)
+    console = _console()
+    if not console.is_terminal:  # in a log or a pipe, one row is one line
+        console.width = 10_000
+    console.print(grid)
 
 
 @contextlib.contextmanager

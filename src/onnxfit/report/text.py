@@ -18,7 +18,7 @@ _CHANGE_STYLES = {"edit": "cyan", "simplify": "dim", "repair": "green"}
 _EVIDENCE = {
     "measured": "measured",
     "source": "read in the source, not run",
-    "docs": "read in the docs, not run",
+    "docs": "from the docs or the changelog, not run",
 }
 
 
@@ -163,11 +163,8 @@ def _size(size: float) -> str:
 
 
 def print_targets(targets: Sequence[Target]) -> None:
-    rows: list[list[Part]] = [
-        [(target.name, "cyan"), target.title, ", ".join(target.backends), _EVIDENCE[target.evidence]]
-        for target in targets
-    ]
-    table(["target", "runtime", "back ends", "evidence"], rows)
+    rows: list[list[Part]] = [[(target.name, "cyan"), target.title, target.evidence] for target in targets]
+    table(["target", "runtime", "evidence"], rows)
     say()
     say(
         f"Without a version, a name means the newest. opset@N is any runtime of opset N, 9 to {NEWEST_OPSET}."
@@ -186,6 +183,7 @@ def print_target(target: Target) -> None:
         if opsets.lowest or opsets.highest
         else "any"
     )
+    _print_list("Back ends", target.backends or ["one"])
     _print_list("Opsets", [accepted])
     _print_list("Shapes", ["fixed" if target.static_shapes else "fixed or free"])
     _print_list("Rank", ["any" if target.max_rank is None else f"at most {target.max_rank}"])

@@ -50,9 +50,12 @@ def builtin_names() -> list[str]:
     return [f"{name}@{v}" if v else name for name, file in families for v in file.versions or [""]]
 
 
-def main_names() -> list[str]:
-    """The targets that `check` goes through when it is given none."""
-    return [f"{name}@{version}" for name, file in _families().items() for version in file.main_versions]
+def main_names(backend: str | None = None) -> list[str]:
+    """The targets that `check` goes through when it is given none: those that have the back end, if any do."""
+    files = {
+        name: file for name, file in _families().items() if (backend or "").lower() in file.backends
+    } or _families()
+    return [f"{name}@{version}" for name, file in files.items() for version in file.main_versions]
 
 
 def load_target(spec: PathLike, backend: str | None = None) -> Target:

@@ -23,6 +23,8 @@ _MOST_ON_THE_EDGE = 0.01  # the share of values that float noise may tip into th
 class Choice:
     node: ir.Node
     """The node in the original."""
+    successor: ir.Node | None
+    """The node that gives the answer in the result."""
     answer: str
     """The tensor that may differ."""
     basis: tuple[str, ...]
@@ -33,7 +35,13 @@ class Choice:
         theirs, ours = expected[self.answer], found[self.answer]
         if theirs.shape != ours.shape:
             return compare(theirs, ours).problem
-        if schemas.is_random(self.node) or np.array_equal(theirs, ours):
+        if schemas.is_random(self.node):
+            drawn_alike = self.successor is None or _distribution(self.successor) in (
+                None,
+                _distribution(self.node),
+            )
+            return None if drawn_alike else "is drawn from another distribution"
+        if np.array_equal(theirs, ours):
             return None
         if not self.basis:
             steps = np.abs(theirs.astype(np.int64) - ours)
@@ -62,13 +70,16 @@ class Choice:
         return np.column_stack([answer[:, :2], scores[tuple(answer.T)]])
 
 
+def _distribution(node: ir.Node) -> tuple[object, ...] | None:
+    parameters = (schemas.attribute(node, name) for name in ("mean", "scale", "low", "high", "seed"))
+    return (node.op_type.removesuffix("Like"), *parameters) if schemas.is_random(node) else None
+
+
 def choices(original: ir.Model, result: ir.Model) -> list[Choice]:
     """The choices in the main graph whose answers both models still name."""
-    shared = tensors_of(original).keys() & tensors_of(result).keys()
+    ours = tensors_of(result)
     integers = {
-        name
-        for name, value in tensors_of(result).items()
-        if facts.is_integer(value) and not facts.is_static(value)
+        name for name, value in ours.items() if facts.is_integer(value) and not facts.is_static(value)
     }
     found = []
     for node in original.graph:
@@ -79,10 +90,13 @@ def choices(original: ir.Model, result: ir.Model) -> list[Choice]:
         elif schemas.is_random(node):
             answer, basis = node.outputs[0], node.inputs[:1]
         elif "Quantize" in node.op_type or node.op_type.startswith(("QLinear", "QGemm")):
-            found += [Choice(node, str(value.name), ()) for value in node.outputs if value.name in integers]
+            found += [
+                Choice(node, None, str(value.name), ()) for value in node.outputs if value.name in integers
+            ]
             continue
         else:
             continue
-        if answer.name in shared and not facts.is_static(answer):
-            found.append(Choice(node, str(answer.name), tuple(str(value.name) for value in basis if value)))
+        if answer.name in ours and not facts.is_static(answer):
+            names = tuple(str(value.name) for value in basis if value)
+            found.append(Choice(node, ours[str(answer.name)].producer(), str(answer.name), names))
     return found
