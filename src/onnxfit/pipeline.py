@@ -37,7 +37,7 @@ def check(source: Source, target: Target, options: Options) -> CheckResult:
         remaining = _repair(model, target, samples, options, record)
         known = {hit.key for hit in hits}
         hits += [hit for hit in _blockers(remaining) if hit.key not in known]
-    cut_from, cut_at = _cuts(model, remaining)
+    cut_from, cut_at = _cuts(reference, remaining)
     return CheckResult(
         model=source_name(source),
         target=target.name,
@@ -55,7 +55,7 @@ def fix(source: Source, target: Target, output: Path, options: Options) -> FixRe
     write.check_destination(output, original(model).files)
     edits = reference.measured(edited, samples)
     remaining = _repair(model, target, samples, options, record)
-    cut_from, cut_at = _cuts(model, remaining)
+    cut_from, cut_at = _cuts(reference, remaining)
     result = FixResult(
         model=source_name(source),
         target=target.name,
@@ -125,6 +125,10 @@ def _blockers(hits: list[Hit]) -> list[Hit]:
     return [hit for hit in hits if hit.blocks]
 
 
-def _cuts(model: ir.Model, hits: list[Hit]) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    stuck = [hit.node for hit in _blockers(hits) if hit.node is not None]
-    return cuts.suggest(model, stuck) if stuck else ((), ())
+def _cuts(reference: Reference, hits: list[Hit]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Judged on the model before its repair, as the user can name only the tensors that it had then."""
+    stuck = {hit.node.outputs[0].name for hit in _blockers(hits) if hit.node is not None}
+    if not stuck:
+        return (), ()
+    model = reference.build().model
+    return cuts.suggest(model, (node for node in model.graph.all_nodes() if node.outputs[0].name in stuck))

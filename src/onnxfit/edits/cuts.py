@@ -85,6 +85,8 @@ def suggest(model: ir.Model, stuck: Iterable[ir.Node]) -> tuple[tuple[str, ...],
     nodes = list(model.graph)
     unwanted = set(stuck)
     holders = {node for node in nodes if not unwanted.isdisjoint(with_bodies(node))}
+    if not holders:
+        return (), ()
     tail = _spread(nodes, holders, lambda node: (value.producer() for value in reads(node)))
     head = _spread(
         nodes[::-1], holders, lambda node: (use.node for value in node.outputs for use in value.uses())

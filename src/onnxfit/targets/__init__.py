@@ -51,7 +51,7 @@ def builtin_names() -> list[str]:
 
 
 def main_names(backend: str | None = None) -> list[str]:
-    """The targets that `check` goes through when it is given none: those that have the back end, if any do."""
+    """What `check` goes through when it is given no target; if any has the back end, those that do."""
     files = {
         name: file for name, file in _families().items() if (backend or "").lower() in file.backends
     } or _families()
