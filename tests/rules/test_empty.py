@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.cases import fed, graph, node
+from tests.cases import fed, feeding, graph, node
 from tests.rules.harness import assert_rewrites, blockers, faulty
 
 NO_AXES = np.zeros(0, int)
@@ -40,3 +40,12 @@ def test_a_split_with_an_empty_part():
 
 def test_a_squeeze_of_a_scalar():
     assert_rewrites(graph("t = Squeeze(x) y = Neg(t)", x=fed()), faulty("squeeze-scalar"), "keep-scalar")
+
+
+@pytest.mark.parametrize("op_type", ["ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum"])
+@pytest.mark.parametrize("scores", [[-1.0, -2.0, -3.0], [2.0, -2.0, 3.0]])
+def test_a_reduction_over_what_was_found(op_type, scores):
+    body = f"""good = Greater(x, zero) i = NonZero(good) t = Transpose(i) kept = GatherND(x, t)
+        y = {op_type}<keepdims=0>(kept)"""
+    case = graph(body, opset=18, x=feeding(scores), zero=0.0)
+    assert_rewrites(case, faulty("reduce-what-was-found"), "append-neutral-element")

@@ -59,6 +59,15 @@ def unknown_dim() -> str:
     return f"?{next(_unknown_sizes)}"
 
 
+def count_dim() -> str:
+    """A free size that counts what was found in the data, and so may well be 0."""
+    return f"{unknown_dim()} found"
+
+
+def is_count(size: Dim) -> bool:
+    return isinstance(size, str) and size.startswith("?") and size.endswith(" found")
+
+
 def make_constant(array: np.ndarray) -> ir.Value:
     """A constant that belongs to no graph yet. It becomes an initializer if an edit keeps it."""
     tensor = ir.tensor(np.asarray(array, order="C"))

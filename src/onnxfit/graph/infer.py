@@ -23,6 +23,7 @@ from onnxfit.graph.facts import (
     Shape,
     constant,
     constant_of_node,
+    count_dim,
     fact,
     is_static,
     size_of,
@@ -335,18 +336,28 @@ def _same_rank(node: ir.Node, before: Shape | None) -> Shape | None:
     return tuple(unknown_dim() for _ in before)
 
 
+def _counted(node: ir.Node, before: Shape | None) -> Shape | None:
+    after = fact(node.outputs[0]).shape
+    if after is None:
+        return None
+    return tuple(size if isinstance(size, int) or size in (before or ()) else count_dim() for size in after)
+
+
 def _same_shape(_: ir.Node, before: Shape | None) -> Shape | None:
     return before
 
 
 _SHAPE_RULES: dict[str, Callable[[ir.Node, Shape | None], Shape | None]] = {
     "AveragePool": _pooled,
+    "Compress": _counted,
     "ConstantOfShape": _filled,
     "Expand": _expand,
     "GroupNormalization": _same_shape,
     "LpPool": _pooled,
     "MaxPool": _pooled,
     "MeanVarianceNormalization": _same_shape,
+    "NonMaxSuppression": _counted,
+    "NonZero": _counted,
     "Pad": _same_rank,
     "Reshape": _reshape,
     "Resize": _resized,

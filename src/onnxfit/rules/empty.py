@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,7 +13,8 @@ from onnxfit.graph.builder import Builder
 from onnxfit.graph.evaluate import evaluate
 from onnxfit.graph.facts import Decline, describe_shape, fact, is_static
 from onnxfit.graph.schemas import REDUCTIONS, attribute
-from onnxfit.rules.common import operand
+from onnxfit.graph.spelling import read_call
+from onnxfit.rules.common import extremes, operand
 from onnxfit.rules.registry import Replacement, construct, cures
 
 
@@ -48,6 +50,45 @@ def reduce_empty_axis(node: ir.Node) -> str | None:
     if not _is_empty(x) or facts.shape(result).count(0) == facts.shape(x).count(0):
         return None
     return _describe(x)
+
+
+def _counted_axes(node: ir.Node) -> list[int]:
+    """The reduced axes whose size is the number of things that a NonZero, say, has found."""
+    sizes = fact(operand(node)).shape or ()
+    if not any(map(facts.is_count, sizes)):
+        return []
+    listed = read_call(node).input(1)
+    axes = [axis % len(sizes) for axis in facts.ints(listed)] if listed else []
+    everything = range(0 if attribute(node, "noop_with_empty_axes") else len(sizes))
+    return [axis for axis in axes or everything if facts.is_count(sizes[axis])]
+
+
+@construct("reduce-what-was-found", *REDUCTIONS)
+def reduce_what_was_found(node: ir.Node) -> str | None:
+    """A reduction over the results of NonZero, Compress or NonMaxSuppression, of which there may be none."""
+    axes = _counted_axes(node)
+    return f"axis {axes[0]} of '{operand(node).name}' is empty when nothing is found" if axes else None
+
+
+@cures("reduce-what-was-found")
+def append_neutral_element(node: ir.Node, op: Builder) -> Replacement:
+    """Append an element that changes nothing, so that the axis is never empty."""
+    call = read_call(node)
+    x = call.data
+    low, high = (-math.inf, math.inf) if facts.is_float(x) else extremes(x)
+    neutral = {"ReduceLogSumExp": low, "ReduceMax": low, "ReduceMin": high, "ReduceProd": 1}
+    for axis in _counted_axes(node):
+        slab = op.vector(*(1 if index == axis else size for index, size in enumerate(op.sizes(x))))
+        x = op.Concat(x, op.filled(x, neutral.get(node.op_type, 0), slab), axis=axis)
+    if node.op_type != "ReduceMean":
+        result = op.copy(node, [x, *node.inputs[1:]])[0]
+        if not math.isinf(neutral.get(node.op_type, 0)):
+            return result
+        # Some kernels start from the lowest finite float, and so never give an infinity.
+        return op.Where(op.Greater(op.Size(call.data), 0), result, neutral[node.op_type])
+    total = op.ReduceSum(x, *call.inputs[1:], **call.attributes)
+    count = op.Div(op.Size(call.data), op.Max(op.Size(total), 1))
+    return op.Div(total, op.cast(op.Max(count, 1), facts.dtype(x)))
 
 
 @cures("empty-input", "reduce-empty-axis")
@@ -92,14 +133,6 @@ def split_empty_part(node: ir.Node, *, first_only: bool = False) -> str | None:
     parts = node.outputs[:1] if first_only else node.outputs
     empty = list(filter(_is_empty, parts)) if len(node.outputs) > 1 else []
     return _describe(empty[0]) if empty else None
-
-
-@cures("split-empty-part", "twins-with-several-outputs", on=["Split"])
-def slice_each_part(node: ir.Node, op: Builder) -> Replacement:
-    """Take each part with a Slice."""
-    axis = attribute(node, "axis", 0)
-    ends = np.cumsum([0, *(facts.dim(part, axis) for part in node.outputs)]).tolist()
-    return [op.slice(operand(node), axis, *ends[index : index + 2]) for index in range(len(node.outputs))]
 
 
 @construct("squeeze-scalar", "Squeeze")

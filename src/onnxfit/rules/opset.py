@@ -172,7 +172,7 @@ def match_exponent_type(node: ir.Node, op: Builder) -> Replacement:
     return op.cast(op.Pow(op.cast(x, working), op.cast(exponent, working)), facts.dtype(x))
 
 
-@cures(MISMATCH, on=["Split"])
+@cures(MISMATCH, "split-empty-part", "twins-with-several-outputs", on=["Split"])
 def slice_each_part(node: ir.Node, op: Builder) -> Replacement:
     """Slice each part out."""
     call, axis = read_call(node), axis_of(node)
