@@ -188,3 +188,8 @@ def test_no_cut_is_suggested_that_would_leave_next_to_nothing():
         else_branch = b () => (e) {{ e = Neg(x) }}>"""
     result = onnxfit.check(graph(body, x=fed(2), i=feeding([0, 1]), flag=feeding(True)).model, "sentis")
     assert (result.ok, result.cut_from, result.cut_at) == (False, (), ())
+
+
+def test_a_name_that_one_input_repeats_is_fixed_on_each_axis(fix):
+    result = fix(graph("y = Relu(x)", x=fed("batch", "size", "size")), dim={"size": 4})
+    assert declared(onnx.load(result.output).graph.input) == {"x": ["batch", 4, 4]}

@@ -168,3 +168,8 @@ def test_a_branch_that_is_always_taken_is_inlined():
     body = "y = If(c) <then_branch = a () => (t) { t = Exp(x) }, else_branch = b () => (e) { e = Neg(x) }>"
     assert operators(graph(body, x=fed(2), c=False)) == ["Neg"]
     assert operators(graph(body, x=fed(2), c=feeding(False))) == ["If"]
+
+
+def test_one_name_for_height_and_width_does_not_make_them_equal():
+    case = graph("t = Transpose(x) s = Shape(x) r = Reshape(t, s) y = Relu(r)", x=fed("size", "size"))
+    assert_same_outputs(case.model, simplified(case), {"x": weights(3, 5)})

@@ -231,3 +231,17 @@ def test_only_rare_values_may_round_into_the_neighbouring_integer(factor, status
     verification = compared_bodies(f"t = Identity(x) {rest}", f"t = Mul(x, factor) {rest}", **settings)
     assert verification.status == status
     assert status == "mismatch" or "by up to 0.03" in verification.notes[0]
+
+
+@pytest.mark.parametrize("shape", [(1, "rows", "columns"), (1, 2, "size", "size")])
+def test_one_free_size_is_not_taken_for_another(shape):
+    swapped = [*range(len(shape) - 2), len(shape) - 1, len(shape) - 2]
+    start = f"t = Transpose<perm={swapped}>(x) s = Shape(x) "
+    verification = compared_bodies(start + "y = Reshape(t, s)", start + "y = Identity(t)", x=fed(*shape))
+    assert verification.status == "mismatch"
+
+
+def test_a_model_that_needs_equal_sizes_still_runs_at_two():
+    case = node("MatMul", fed(1, "a", "a"), fed(1, "a", "a"))
+    verification = compared(case, case)
+    assert (verification.status, verification.notes) == ("verified", ())

@@ -13,6 +13,7 @@ import onnx_ir as ir
 
 from onnxfit.graph import facts, signature
 from onnxfit.graph.facts import Dim, describe_shape, fact
+from onnxfit.graph.infer import named_shape
 from onnxfit.graph.runtime import Tensors
 from onnxfit.options import Assignments
 from onnxfit.results import Change, Error, suggestion
@@ -47,7 +48,7 @@ def _sizes(option: str, given: Any) -> list[int]:
 
 
 def pin_shapes(model: ir.Model, shapes: Assignments, dims: Assignments) -> list[Change]:
-    before = {value: fact(value).shape for value in model.graph.inputs}
+    before = {value: named_shape(value) for value in model.graph.inputs}
     valid = [node for node in model.graph if not node.meta["invalid"]]
     by_name: dict[str, Dim] = {
         name: _one_size(name, size, model) for name, size in _assignments(dims).items()
@@ -83,17 +84,17 @@ def pin_shapes(model: ir.Model, shapes: Assignments, dims: Assignments) -> list[
         Change(
             kind="edit",
             rewrite="shape",
-            description=f"It is now {describe_shape(fact(value).shape)}.",
+            description=f"It is now {describe_shape(named_shape(value))}.",
             nodes=(str(value.name),),
         )
         for value, old in before.items()
-        if describe_shape(old) != describe_shape(fact(value).shape)
+        if describe_shape(old) != describe_shape(named_shape(value))
     ]
 
 
 def _is_on_one_axis(model: ir.Model, name: str) -> bool:
     """Some exporters give one name to height and width, and do not mean them to be equal."""
-    return all((fact(value).shape or ()).count(name) <= 1 for value in model.graph.inputs)
+    return all((named_shape(value) or ()).count(name) <= 1 for value in model.graph.inputs)
 
 
 def _one_size(name: str, given: Any, model: ir.Model) -> int:

@@ -42,9 +42,25 @@ _READS_FLOATS = {"OneHot", "Range", "Resize", "Upsample"}
 def infer_graph(graph: ir.Graph) -> None:
     for value in graph.inputs:
         if not value.is_initializer():
-            value.meta["fact"] = declared(value)
+            value.meta["fact"] = _told_apart(declared(value))
     for node in graph:
         infer_node(node)
+
+
+def _told_apart(known: Fact) -> Fact:
+    """Some exporters give one name to height and width, and do not mean them to be equal."""
+    if (shape := known.shape) is not None:
+        repeats = (isinstance(size, str) and size in shape[:axis] for axis, size in enumerate(shape))
+        known.shape = tuple(unknown_dim() if r else size for r, size in zip(repeats, shape, strict=True))
+    return known
+
+
+def named_shape(value: ir.Value) -> Shape | None:
+    """An input's shape as users name its sizes, with a name that it repeats on each of its axes."""
+    known, written = fact(value).shape, declared(value).shape
+    if known is None or written is None:
+        return known
+    return tuple(name if _is_named_size(name) else size for size, name in zip(known, written, strict=True))
 
 
 def infer_node(node: ir.Node) -> None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import onnx_ir as ir
 
 from onnxfit.graph.facts import Dim, Shape, fact
-from onnxfit.graph.infer import infer_graph
+from onnxfit.graph.infer import infer_graph, named_shape
 
 _LENGTHS = ("frame", "height", "len", "point", "seq", "step", "time", "token", "width")
 
@@ -30,7 +30,7 @@ class FreeSize:
 
 
 def free_sizes(model: ir.Model) -> list[FreeSize]:
-    shapes = [(value, fact(value).shape or ()) for value in model.graph.inputs]
+    shapes = [(value, named_shape(value) or ()) for value in model.graph.inputs]
     batches = model.meta.setdefault("batches", _batch_sizes([shape for _, shape in shapes]))
     leading_unnamed = {shape[0] for _, shape in shapes if len(shape) > 1 and str(shape[0]).startswith("?")}
     return [

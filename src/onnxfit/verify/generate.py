@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ import numpy as np
 import onnx_ir as ir
 
 from onnxfit.graph.facts import Dim, constant, describe_shape, fact
+from onnxfit.graph.infer import named_shape
 from onnxfit.graph.schemas import attribute
 from onnxfit.verify.samples import Sample
 
@@ -67,8 +69,7 @@ def candidates(model: ir.Model, style: Style) -> Iterator[Sample]:
     if any(fact(value).dtype is None or fact(value).shape is None for value in model.graph.inputs):
         return
     tried = []
-    for seed, (batch, size) in enumerate(_SIZES if has_free_sizes(model) else _SIZES[:2]):
-        shapes = _shapes(model, batch, size)
+    for seed, shapes in _attempts(model):
         if has_free_sizes(model) and (shapes in tried or sum(map(math.prod, shapes)) > _MOST_ELEMENTS):
             continue
         tried.append(shapes)
@@ -80,11 +81,20 @@ def candidates(model: ir.Model, style: Style) -> Iterator[Sample]:
         yield Sample(f"{style.name} random {' '.join(map(describe_shape, shapes))}".strip(), feeds)
 
 
-def _shapes(model: ir.Model, batch: int, size: int) -> list[tuple[int, ...]]:
+def _attempts(model: ir.Model) -> Iterator[tuple[int, list[tuple[int, ...]]]]:
+    free = has_free_sizes(model)
+    for seed, (batch, size) in enumerate(_SIZES if free else _SIZES[:2]):
+        if free and seed == 1:  # equal sizes would hide that one was taken for another
+            yield seed, _shapes(model, batch, size, apart=True)
+        yield seed, _shapes(model, batch, size)
+
+
+def _shapes(model: ir.Model, batch: int, size: int, apart: bool = False) -> list[tuple[int, ...]]:
+    """With `apart`, sizes differ unless they are known to be equal, which not every model can take."""
     chosen: dict[Dim, int] = {}
-    shapes = []
+    shapes, lengths = [], itertools.count(size, 2 if apart else 0)
     for value in model.graph.inputs:
-        shape = fact(value).shape or ()
+        shape = (fact(value).shape if apart else named_shape(value)) or ()
         for axis, name in enumerate(shape):
             if isinstance(name, int):
                 chosen[name] = name
@@ -96,10 +106,9 @@ def _shapes(model: ir.Model, batch: int, size: int) -> list[tuple[int, ...]]:
                 chosen.setdefault(name, batch)
             elif len(shape) == 4 and axis == 1 and shape[3] not in (1, 3, 4):
                 chosen.setdefault(name, 3)
-            else:  # a width that differs from the height shows swapped axes
-                chosen.setdefault(
-                    name, size + (32 if len(shape) >= 4 and axis == 3 and 64 <= size < 224 else 0)
-                )
+            elif name not in chosen:  # a width that differs from the height shows swapped axes
+                is_width = len(shape) >= 4 and axis == 3 and 64 <= size < 224
+                chosen[name] = size + 32 if is_width else next(lengths)
         shapes.append(tuple(chosen[name] for name in shape))
     return shapes
 
