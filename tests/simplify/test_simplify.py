@@ -173,3 +173,10 @@ def test_a_branch_that_is_always_taken_is_inlined():
 def test_one_name_for_height_and_width_does_not_make_them_equal():
     case = graph("t = Transpose(x) s = Shape(x) r = Reshape(t, s) y = Relu(r)", x=fed("size", "size"))
     assert_same_outputs(case.model, simplified(case), {"x": weights(3, 5)})
+
+
+def test_the_shape_that_a_loop_declares_for_its_state_is_not_trusted():
+    body = """y = Loop(three, yes, x) <body = body (int64 i, bool on, float[1, 2] h) => (bool go, grown) {
+        go = Identity(on) s = Shape<end=1>(h) n = Cast<to=1>(s) more = Mul(h, n)
+        grown = Concat<axis=0>(h, more)}>"""
+    simplified(graph(body, x=fed(1, 2), three=3, yes=True))

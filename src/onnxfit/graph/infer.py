@@ -40,11 +40,15 @@ _READS_FLOATS = {"OneHot", "Range", "Resize", "Upsample"}
 
 
 def infer_graph(graph: ir.Graph) -> None:
+    _declare_inputs(graph)
+    for node in graph:
+        infer_node(node)
+
+
+def _declare_inputs(graph: ir.Graph) -> None:
     for value in graph.inputs:
         if not value.is_initializer():
             value.meta["fact"] = _told_apart(declared(value))
-    for node in graph:
-        infer_node(node)
 
 
 def _told_apart(known: Fact) -> Fact:
@@ -68,7 +72,7 @@ def infer_node(node: ir.Node) -> None:
     node.meta["invalid"] = None
     if bodies := schemas.subgraphs(node):
         for body in bodies:
-            infer_graph(body)
+            _infer_body(node, body)
             for inner in body:  # a branch that is never taken may not suit the shapes, and need not
                 inner.meta["invalid"] = None
         results = _control_flow(node)
@@ -82,6 +86,35 @@ def infer_node(node: ir.Node) -> None:
         value.meta["fact"] = result
     if not bodies and node.domain == "" and not node.meta["invalid"]:
         _refine(node)
+
+
+def _infer_body(node: ir.Node, body: ir.Graph) -> None:
+    """A loop's state keeps its first shape only if a round gives that back, whatever the body declares."""
+    if node.op_type not in ("Loop", "Scan") or (node.op_type == "Scan" and schemas.opset_of(node) < 9):
+        infer_graph(body)
+        return
+    first = 2 if node.op_type == "Loop" else 0
+    last = len(node.inputs) - schemas.attribute(node, "num_scan_inputs", 0)
+    carried = zip(node.inputs[first:last], body.inputs[first:], body.outputs[first // 2 :], strict=False)
+    steady = {inner: (fact(given), result) for given, inner, result in carried if given is not None}
+    _declare_inputs(body)
+    for inner, (given, _) in steady.items():
+        shape = _loosened(fact(inner).shape) if given.shape is None else given.shape
+        inner.meta["fact"] = Fact(given.dtype or fact(inner).dtype, shape, container=given.container)
+    while True:
+        for step in body:
+            infer_node(step)
+        changing = [inner for inner, (_, result) in steady.items() if fact(result).shape != fact(inner).shape]
+        if not changing:
+            return
+        for inner in changing:
+            before, after = fact(inner).shape, fact(steady.pop(inner)[1]).shape
+            keeps_rank = before is not None and (after is None or len(after) == len(before))
+            fact(inner).shape, fact(inner).sizes = _loosened(before) if keeps_rank else None, None
+
+
+def _loosened(shape: Shape | None) -> Shape | None:
+    return None if shape is None else tuple(unknown_dim() for _ in shape)
 
 
 def declared(value: ir.Value) -> Fact:
@@ -347,9 +380,7 @@ def _pooled(node: ir.Node, before: Shape | None) -> Shape | None:
 
 
 def _same_rank(node: ir.Node, before: Shape | None) -> Shape | None:
-    if before is None or fact(node.outputs[0]).shape is not None:
-        return None
-    return tuple(unknown_dim() for _ in before)
+    return _loosened(before) if fact(node.outputs[0]).shape is None else None
 
 
 def _counted(node: ir.Node, before: Shape | None) -> Shape | None:
