@@ -159,3 +159,15 @@ def test_a_mapped_sequence():
 def test_an_optional():
     body = "o = Optional(x) has = OptionalHasElement(o) y = OptionalGetElement(o)"
     assert_rewrites(graph(body, outputs="y has", x=fed(3)), STRAIGHT, "unwrap-optional")
+
+
+def test_a_dense_layer_is_safe_to_run_on_any_leading_sizes():
+    body = branches("y", "c", "p = MatMul(x, w) y_yes = Add(p, b)", "y_no = Neg(x)")
+    case = graph(body, x=fed("n", "t", 3), w=weights(3, 3), b=weights(3), c=feeding(True))
+    assert_rewrites(on_both_paths(case, "c"), STRAIGHT, "run-both-branches")
+
+
+def test_a_branch_that_suits_only_one_batch_size_is_not_run():
+    body = branches("y", "c", "t = Add(x, w) y_yes = ReduceMax(t)", "y_no = ReduceMax(x)")
+    case = graph(body, x=fed("n", 3), w=weights(4, 3), c=feeding(False))
+    assert_declines(case, STRAIGHT, "Add could fail")

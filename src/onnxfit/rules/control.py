@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 
 import onnx_ir as ir
@@ -15,7 +16,7 @@ from onnxfit.rules.common import ELEMENTWISE, MOST_STEPS, operand, optional, sta
 from onnxfit.rules.registry import Replacement, decomposes
 
 # These run on any batch size, given that their other sizes agree.
-_INDIFFERENT_TO_BATCH = ELEMENTWISE | {
+_INDIFFERENT_TO_BATCH = {
     *(
         "AveragePool",
         "BatchNormalization",
@@ -30,7 +31,6 @@ _INDIFFERENT_TO_BATCH = ELEMENTWISE | {
         "InstanceNormalization",
         "LayerNormalization",
         "LogSoftmax",
-        "MatMul",
         "MaxPool",
         "Shape",
         "Slice",
@@ -105,9 +105,20 @@ def _may_fail(node: ir.Node) -> bool:
         for axis, size in enumerate(facts.shape(value))
         if isinstance(size, str)
     }
-    if not free or (node.op_type in ELEMENTWISE and len({facts.shape(v) for v in inputs} - {(), (1,)}) == 1):
+    if not free:
         return False  # inference has checked fixed shapes already
+    shapes = [facts.shape(value) for value in inputs]
+    if node.op_type in ELEMENTWISE:
+        return not _surely_broadcast(shapes)
+    if node.op_type == "MatMul" and min(map(len, shapes)) > 1:
+        a, b = shapes
+        return a[-1] != b[-2] or not _surely_broadcast([a[:-2], b[:-2]])
     return node.op_type not in _INDIFFERENT_TO_BATCH or len(free) > 1 or next(iter(free))[0] != 0
+
+
+def _surely_broadcast(shapes: Sequence[facts.Shape]) -> bool:
+    axes = itertools.zip_longest(*(shape[::-1] for shape in shapes), fillvalue=1)
+    return all(len(set(sizes) - {1}) <= 1 for sizes in axes)
 
 
 @decomposes("Loop")
