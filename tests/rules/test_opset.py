@@ -193,3 +193,8 @@ def test_broadcasting_along_an_axis_as_opset_6_has_it(tmp_path):
     result = onnxfit.fix(old, "sentis", output=tmp_path / "out.onnx")
     assert {change.rewrite for change in result.changes if change.construct} == {"broadcast-from-the-end"}
     np.testing.assert_array_equal(run(result.output, case.feeds[0]), run(case.model, case.feeds[0]))
+
+
+def test_integers_that_an_opset_does_not_take_go_through_float():
+    case = node("TopK", feeding([3, -7, 9, 1], "int32"), [2], outputs="values indices")
+    assert_lowers(case, 9, "compute-in-float")

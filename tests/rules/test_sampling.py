@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.cases import fed, feeding, node
-from tests.rules.harness import assert_declines, assert_rewrites, blockers, faulty, lacking
+from tests.rules.harness import assert_declines, assert_rewrites, blockers, faulty, lacking, only_opset
 from tests.rules.strategies import flags, one_of, opsets, shapes
 
 PADDINGS = one_of("zeros", "border", "reflection")
@@ -55,3 +55,7 @@ def test_a_region_whose_maximum_is_negative():
     x = fed(2, 3, 7, 8, values=lambda random, shape: random.uniform(-2, -1, shape))
     case = node("RoiAlign", x, REGIONS, [1, 0], mode="max", sampling_ratio=2, opset=16)
     assert_rewrites(case, faulty("roi-align-negative-maximum", "risk"), "gather-regions", sampled=True)
+
+
+def test_regions_that_have_no_shift_get_none_on_the_way_to_opset_9():
+    assert_rewrites(roi_align(REGIONS, opset=13, sampling_ratio=2), only_opset(9), "gather-regions")

@@ -91,10 +91,13 @@ def multiply_and_sum(node: ir.Node, op: Builder) -> Replacement:
 
 
 @cures("integer-to-float-power")
+@cures("opset-mismatch", on=["ReduceLogSum", "ReduceLogSumExp", "TopK"])
 @cures(
     "integer-input",
     on=["Erf", "MaxPool", "Pow", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "Shrink", "TopK"],
 )
 def compute_in_float(node: ir.Node, op: Builder) -> Replacement:
     """Cast to float32, compute, and cast back."""
+    if facts.is_float(operand(node)) and node.op_type != "Pow":
+        raise Decline
     return through_float(op, node)

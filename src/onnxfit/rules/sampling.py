@@ -130,6 +130,8 @@ def shift_regions(node: ir.Node, op: Builder) -> Replacement:
     """Shift the regions by half a pixel beforehand."""
     call = read_call(node)
     scale, regions = call.get("spatial_scale"), facts.constant(operand(node, 1))
+    if call.get("coordinate_transformation_mode") != "half_pixel":
+        raise Decline
     # Without the shift a region is widened to one pixel, so the two agree only on larger ones.
     if regions is None or ((regions[:, 2:] - regions[:, :2]) * scale < 1).any():
         raise Decline
