@@ -84,3 +84,13 @@ def test_a_bias_for_each_matrix_of_a_batch():
 
     assert_rewrites(biased(4, 1, 1), faulty("batched-dense-bias"), "keep-apart")
     assert not blockers(biased(4, 1, 5), faulty("batched-dense-bias"))
+
+
+@pytest.mark.parametrize(
+    ("construct", "op_type"), [("constant-product-overflows", "Mul"), ("add-then-sub", "Sub")]
+)
+def test_a_long_chain_is_broken_up_and_not_followed(construct, op_type):
+    body = " ".join(f"t{index + 1} = {op_type}(t{index}, w)" for index in range(40))
+    case = graph(body, outputs="t40", t0=fed(3), w=[1.01] * 3)
+    result = assert_rewrites(case, faulty(construct), "keep-apart")
+    assert len(result.graph.node) == 42

@@ -22,6 +22,9 @@ ARITHMETIC = ("Add", "Div", "Mul", "Sub")
 SCALE_AND_BIAS = ("BatchNormalization", "ImageScaler")
 PRODUCTS = ("Gemm", "MatMul")
 
+_LONGEST_CHAIN = 16  # following each chain to its start would make the scan quadratic
+_TOO_LONG = f"cannot be ruled out after {_LONGEST_CHAIN} such nodes in a row"
+
 
 def _split_constant(node: ir.Node | None) -> tuple[ir.Value, ir.Value] | None:
     """For arithmetic with one constant operand: the other operand, and the constant."""
@@ -143,14 +146,16 @@ def add_then_sub(node: ir.Node, *, scalars_too: bool = False) -> str | None:
     if parts is None or not counts(parts[1]):
         return None
     # Earlier merges can close a gap, so every Add in the chain of shifts counts.
-    while (earlier := made_by(parts[0], "Add", "Sub")) and (parts := _split_constant(earlier)):
+    for _ in range(_LONGEST_CHAIN):
+        if not ((earlier := made_by(parts[0], "Add", "Sub")) and (parts := _split_constant(earlier))):
+            return None
         if (
             earlier.op_type == "Add"
             and counts(parts[1])
             and is_static(node.inputs[0]) | is_static(earlier.inputs[0])
         ):
             return f"follows the Add '{label(earlier)}'"
-    return None
+    return _TOO_LONG
 
 
 @construct("constant-product-overflows", "Div", "Mul")
@@ -167,6 +172,8 @@ def constant_product_overflows(node: ir.Node) -> str | None:
                 return f"with '{label(current)}', the factor is {worst:.3g}"
             if (earlier := made_by(parts[0], "Div", "Mul")) is None:
                 break
+            if count == _LONGEST_CHAIN:
+                return _TOO_LONG
             current = earlier
     return None
 
