@@ -180,3 +180,10 @@ def test_the_shape_that_a_loop_declares_for_its_state_is_not_trusted():
         go = Identity(on) s = Shape<end=1>(h) n = Cast<to=1>(s) more = Mul(h, n)
         grown = Concat<axis=0>(h, more)}>"""
     simplified(graph(body, x=fed(1, 2), three=3, yes=True))
+
+
+def test_a_folded_shape_still_suits_an_empty_cache():
+    body = """head = Shape<end=2>(x) tail = Shape<start=2>(x) s = Concat<axis=0>(head, one, tail)
+        y = Reshape<allowzero=1>(x, s)"""
+    case = graph(body, x=fed(2, "past", "n"), one=[1])
+    assert_same_outputs(case.model, simplified(case), {"x": weights(2, 0, 3)})

@@ -119,8 +119,10 @@ def cast_to_known_type(node: ir.Node, op: Builder) -> Replacement:
 def reshape_keeping_zeros(node: ir.Node, op: Builder) -> Replacement:
     """Reshape so that a size of 0 stays 0, although older opsets copy the input's size there."""
     x, wanted = operand(node), operand(node, 1)
-    # A tensor with elements has no size of 0, and a size that is free on the input is never 0 in practice.
+    # A tensor with elements has no size of 0. The model's inputs seldom lack them, and never a batch.
     if all(size != 0 and not str(size).startswith("?") for size in facts.shape(x)):
+        if facts.size_of(facts.shape(x)[1:]) is None:
+            op.caveats.append("exact while no free size of an input is 0, as that of an empty cache is")
         return op.Reshape(x, wanted)
     # From [1, ..., 1, n] or, if there are no elements, [0, ..., 0]: any size that is copied is then right.
     count = facts.dim(wanted, 0)

@@ -31,11 +31,9 @@ def constant_shape(before: facts.Shape | None, after: facts.Shape | None) -> lis
         size if isinstance(size, int) else 0 if kept[axis:][:1] == (size,) else -1
         for axis, size in enumerate(after)
     ]
-    # With a free size of 0, as when nothing is detected, -1 would be ambiguous.
-    if sizes.count(-1) > 1 or (
-        -1 in sizes
-        and any(str(size).startswith("?") for size, new in zip(after, sizes, strict=True) if new == 0)
-    ):
+    # Beside a size of 0, as of an empty cache or of no detections, -1 is ambiguous. Only a batch is never 0.
+    may_be_empty = 0 in sizes[1:] or (sizes[:1] == [0] and str(after[0]).startswith("?"))
+    if sizes.count(-1) > 1 or (-1 in sizes and may_be_empty):
         raise Decline
     return sizes
 
