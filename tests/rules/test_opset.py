@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import onnxfit
 from tests.cases import Case, assert_same_outputs, fed, feeding, graph, node, run, weights
-from tests.rules.harness import assert_rewrites, blockers, faulty, only_opset
+from tests.rules.harness import assert_declines, assert_rewrites, blockers, faulty, only_opset
 from tests.rules.strategies import axes, flags, lists, one_of, opsets, shapes
 
 END = 2**63 - 1
@@ -198,3 +198,7 @@ def test_broadcasting_along_an_axis_as_opset_6_has_it(tmp_path):
 def test_integers_that_an_opset_does_not_take_go_through_float():
     case = node("TopK", feeding([3, -7, 9, 1], "int32"), [2], outputs="values indices")
     assert_lowers(case, 9, "compute-in-float")
+
+
+def test_a_refusal_says_when_a_fixed_size_would_help():
+    assert_declines(node("CumSum", fed("n"), 0), only_opset(9), "opset 9 has no CumSum; axis 0 of 'x' has no")

@@ -22,6 +22,8 @@ Dim = int | str
 """A size, or the name of one that is known only at run time. Equal names are equal sizes."""
 Shape = tuple[Dim, ...]
 
+FIX_A_SIZE = "--shape or --dim may give it one"
+
 _LARGEST_COMPUTED = 2**26  # elements
 _unknown_sizes = itertools.count()
 
@@ -144,7 +146,7 @@ def rank(value: ir.Value) -> int:
 def dim(value: ir.Value, axis: int) -> int:
     size = shape(value)[axis]
     if not isinstance(size, int):
-        raise Decline(f"axis {axis} of '{value.name}' has no fixed size (--shape or --dim may give it one)")
+        raise Decline(f"axis {axis} of '{value.name}' has no fixed size ({FIX_A_SIZE})")
     return size
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 
@@ -145,7 +146,12 @@ class Legalizer:
                 reasons.append(str(reason))
             else:
                 return None
-        return next(filter(None, reasons), "no exact rewrite is known")
+        first, *others = [*filter(None, reasons)] or ["no exact rewrite is known"]
+        # That an opset lacks the operator is half the story, if a fixed size would let it be rebuilt.
+        curable = (
+            reason for reason in others if facts.FIX_A_SIZE in reason and facts.FIX_A_SIZE not in first
+        )
+        return "; ".join([first, *itertools.islice(curable, 1)])
 
     def _apply(self, rewrite: Rewrite, node: ir.Node, hit: Hit, chain: Chain) -> None:
         known: dict[ir.Node, set[tuple[str, str | None]]] = {}
