@@ -245,3 +245,9 @@ def test_a_model_that_needs_equal_sizes_still_runs_at_two():
     case = node("MatMul", fed(1, "a", "a"), fed(1, "a", "a"))
     verification = compared(case, case)
     assert (verification.status, verification.notes) == ("verified", ())
+
+
+def test_signed_weights_of_full_range_are_compared_without_saturation(tmp_path):
+    body = "q, s, z = DynamicQuantizeLinear(x) p = MatMulInteger(q, w, z) f = Cast<to=1>(p) y = Mul(f, s)"
+    case = graph(body, x=fed(4, 64), w=np.full((64, 8), 127, np.int8))
+    assert onnxfit.fix(case.model, "sentis", output=tmp_path / "out.onnx").verified

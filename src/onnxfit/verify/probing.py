@@ -5,13 +5,21 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Collection, Iterator
 
+import numpy as np
 import onnx_ir as ir
 
-from onnxfit.graph.facts import fact
+from onnxfit.graph.facts import constant, fact, make_constant
 from onnxfit.graph.runtime import RunError, Session
+from onnxfit.rules.common import operand, optional
 from onnxfit.verify.samples import Sample
 
 FED = "{}/fed"
+
+_WEIGHTS_AND_ZERO_POINT = {
+    **dict.fromkeys(("ConvInteger", "DynamicQuantizeMatMul", "MatMulInteger"), (1, 3)),
+    **dict.fromkeys(("QGemm", "QLinearConv", "QLinearMatMul"), (3, 5)),
+    "MatMulIntegerToFloat": (1, 5),
+}
 
 
 def tensors_of(model: ir.Model) -> dict[str, ir.Value]:
@@ -29,6 +37,7 @@ def probe(model: ir.Model, expose: Collection[str] = (), feed: Collection[str] =
     known, tensors = tensors_of(model), {**copy.graph.initializers, **tensors_of(copy)}
     for node in copy.graph:
         node.name = None  # ONNX Runtime refuses repeated names, which other runtimes do not mind
+    _make_weights_unsigned(model, copy)
     for name in feed:
         dtype = fact(known[name]).dtype
         source = ir.Value(name=FED.format(name), type=ir.TensorType(dtype) if dtype else None)
@@ -40,6 +49,28 @@ def probe(model: ir.Model, expose: Collection[str] = (), feed: Collection[str] =
     )
     with Session(copy) as session:
         yield session
+
+
+def _make_weights_unsigned(model: ir.Model, copy: ir.Model) -> None:
+    """Shifts int8 weights and their zero point by 128, which changes nothing by the standard.
+
+    On x86 without VNNI, ONNX Runtime's product of uint8 and int8 saturates, and that of two uint8 is exact.
+    """
+    for index, (node, twin) in enumerate(zip(model.graph.all_nodes(), copy.graph.all_nodes(), strict=True)):
+        if node.op_type not in _WEIGHTS_AND_ZERO_POINT or fact(operand(node)).dtype == ir.DataType.INT8:
+            continue
+        positions = _WEIGHTS_AND_ZERO_POINT[node.op_type]
+        weights, zero = (optional(node, position) for position in positions)
+        arrays = constant(weights), np.zeros((), np.int8) if zero is None else constant(zero)
+        signed = [array for array in arrays if array is not None and array.dtype == np.int8]
+        if len(signed) < 2:
+            continue
+        twin.resize_inputs(max(len(twin.inputs), positions[1] + 1))
+        for position, array in zip(positions, signed, strict=True):
+            shifted = make_constant(np.asarray(array.astype(np.int16) + 128, np.uint8))
+            shifted.name = f"unsigned/{index}/{position}"
+            copy.graph.register_initializer(shifted)
+            twin.replace_input_with(position, shifted)
 
 
 def observe(model: ir.Model, samples: list[Sample]) -> None:
