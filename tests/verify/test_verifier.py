@@ -251,3 +251,20 @@ def test_signed_weights_of_full_range_are_compared_without_saturation(tmp_path):
     body = "q, s, z = DynamicQuantizeLinear(x) p = MatMulInteger(q, w, z) f = Cast<to=1>(p) y = Mul(f, s)"
     case = graph(body, x=fed(4, 64), w=np.full((64, 8), 127, np.int8))
     assert onnxfit.fix(case.model, "sentis", output=tmp_path / "out.onnx").verified
+
+
+def test_a_kernel_that_onnx_runtime_lacks_is_not_blamed_on_a_rewrite():
+    case = graph("t = Cast<to=1>(x) e = Erf(t) y = Cast<to=11>(e)", x=fed(3, dtype="float64"))
+    result = read_model(case.model)
+    for each in result.graph:
+        if each.op_type == "Erf":
+            each.op_type = "Mish"
+    verification = compared(case, case)
+
+
+def test_a_kernel_that_onnx_runtime_lacks_is_not_blamed_on_a_rewrite():
+    original, result = (graph("y = Abs(x)", x=fed(3, dtype="int16")) for _ in "ab")
+    result.model.graph.node[0].op_type = "Relu"
+    verification = compared(original, result)
+    assert verification.status == "mismatch"
+    assert "try another opset" in verification.notes[1]

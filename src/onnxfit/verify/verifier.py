@@ -18,6 +18,8 @@ from onnxfit.verify.probing import FED, probe, tensors_of
 from onnxfit.verify.samples import Sample
 from onnxfit.verify.tolerance import Difference, compare, why_uninformative
 
+_NO_KERNEL = "It lacks that operator for this opset or type, so nothing can be proved: try another opset."
+
 
 @dataclass(frozen=True)
 class Subject:
@@ -56,7 +58,8 @@ def verify(
         largest, problem = _compare(original.model, result, runs, notes)
     except RunError as error:
         cause = f"ONNX Runtime runs the original, but not the result: {error}"
-        return Verification(status="mismatch", inputs=fed, notes=(cause, *_all_suspects(suspects)))
+        advice = [_NO_KERNEL] if "find an implementation" in str(error) else _all_suspects(suspects)
+        return Verification(status="mismatch", inputs=fed, notes=(cause, *advice))
     if problem is not None:
         if _draws_out_of_reach(original.model):
             return Verification(status="unverified", notes=("The model draws random numbers inside a node.",))
