@@ -254,15 +254,6 @@ def test_signed_weights_of_full_range_are_compared_without_saturation(tmp_path):
 
 
 def test_a_kernel_that_onnx_runtime_lacks_is_not_blamed_on_a_rewrite():
-    case = graph("t = Cast<to=1>(x) e = Erf(t) y = Cast<to=11>(e)", x=fed(3, dtype="float64"))
-    result = read_model(case.model)
-    for each in result.graph:
-        if each.op_type == "Erf":
-            each.op_type = "Mish"
-    verification = compared(case, case)
-
-
-def test_a_kernel_that_onnx_runtime_lacks_is_not_blamed_on_a_rewrite():
     original, result = (graph("y = Abs(x)", x=fed(3, dtype="int16")) for _ in "ab")
     result.model.graph.node[0].op_type = "Relu"
     verification = compared(original, result)

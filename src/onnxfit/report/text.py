@@ -149,7 +149,7 @@ def _print_verification(verification: Verification) -> None:
     elif verification.status == "unverified":
         say(("NOT verified", "bold yellow"), ": the result could not be compared with the original.")
     else:
-        say(("The result failed verification.", "bold red"))
+        say(("The result differs from the original.", "bold red"))
     for note in verification.notes:
         say(f"  {note}")
 
