@@ -202,3 +202,8 @@ def test_integers_that_an_opset_does_not_take_go_through_float():
 
 def test_a_refusal_says_when_a_fixed_size_would_help():
     assert_declines(node("CumSum", fed("n"), 0), only_opset(9), "opset 9 has no CumSum; axis 0 of 'x' has no")
+
+
+@given(one_of([1, 1, 0.6, 0.6], [1, 1, 0.6, 1.5], [1, 1, 2, 1.5]), one_of(feeding, np.asarray), one_of(9, 13))
+def test_the_nearest_resize_of_opset_10_rounds_up_where_it_shrinks(scales, supplied, opset):
+    assert_lowers(node("Resize", fed(1, 2, 7, 8), supplied(np.float32(scales)), opset=10), opset)

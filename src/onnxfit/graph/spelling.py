@@ -57,6 +57,8 @@ _MOVED: dict[str, dict[str, int]] = {
 } | {op_type: {"axes": 1} for op_type in REDUCTIONS}
 
 SOFTMAXES = ("Softmax", "LogSoftmax", "Hardmax")
+BY_SCALE = "ceil where it shrinks"
+"""How ONNX Runtime rounds a nearest Resize of opset 10. No later opset can say it."""
 _GRID_MODES = {"bilinear": "linear", "bicubic": "cubic"}
 
 
@@ -102,13 +104,16 @@ def _read_resize(call: Call, opset: int) -> None:
         call.op_type, call.inputs = "Resize", [call.data, None, scales]
         call.attributes["coordinate_transformation_mode"] = "asymmetric"
         call.attributes["mode"] = "nearest" if call.get("mode") == "nearest" else "linear"
-        # At opset 10, ONNX Runtime rounds up on the axes that shrink.
-        known = facts.constant(scales)
-        shrinks = known is not None and call.get("mode") == "nearest" and (known < 1).any()
-        if shrinks and known is not None and (known > 1).any():
-            raise Decline("it rounds up on one axis and down on another")
-        call.attributes["nearest_mode"] = "ceil" if shrinks else "floor"
+        may_round_up = opset == 10 and call.get("mode") == "nearest"
+        call.attributes["nearest_mode"] = _rounding_at_10(scales) if may_round_up else "floor"
     call.inputs[1:] = [None if v is None or fact(v).shape == (0,) else v for v in call.inputs[1:]]
+
+
+def _rounding_at_10(scales: ir.Value | None) -> str:
+    known = facts.constant(scales)
+    if known is None or known.min() < 1 < known.max():
+        return BY_SCALE
+    return "ceil" if known.min() < 1 else "floor"
 
 
 def _read_grid_sample(call: Call, _: int) -> None:
@@ -212,6 +217,8 @@ def _spell_softmax(call: Call, opset: int) -> None:
 
 def _spell_resize(call: Call, opset: int) -> None:
     mode = call.get("coordinate_transformation_mode")
+    if call.get("nearest_mode") == BY_SCALE:
+        raise Decline("it may round up on one axis and down on another")
     if mode == "half_pixel_symmetric" and opset < 19:
         raise Decline(f"opset {opset} has no {mode}")
     if mode == "tf_half_pixel_for_nn" and opset >= 13:

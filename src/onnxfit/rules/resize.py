@@ -13,7 +13,7 @@ from onnxfit.graph.builder import Builder
 from onnxfit.graph.facts import Decline, Dim
 from onnxfit.graph.infer import sizes_in
 from onnxfit.graph.schemas import NEWEST_OPSET, attribute, opset_of
-from onnxfit.graph.spelling import Call, read_call
+from onnxfit.graph.spelling import BY_SCALE, Call, read_call
 from onnxfit.rules.common import operand
 from onnxfit.rules.registry import Replacement, construct, cures, decomposes
 
@@ -112,7 +112,9 @@ def _clamped(op: Builder, places: ir.Value, stretch: Stretch) -> ir.Value:
     return op.cast(op.Min(op.Max(places, 0), op.Sub(stretch.size, 1)), INT64)
 
 
-def _nearest(op: Builder, coordinates: ir.Value, rounding: str) -> ir.Value:
+def _nearest(op: Builder, coordinates: ir.Value, rounding: str, scale: ir.Value) -> ir.Value:
+    if rounding == BY_SCALE:
+        return op.Where(op.Less(scale, 1), op.Ceil(coordinates), op.Floor(coordinates))
     if rounding == "ceil":
         return op.Ceil(coordinates)
     below = op.Floor(coordinates)
@@ -198,7 +200,7 @@ def gather_samples(node: ir.Node, op: Builder) -> Replacement:
     for stretch in _stretches(call, op):
         coordinates = _source_coordinates(op, call.get(_COORDINATES), stretch)
         if call.get("mode") == "nearest":
-            places = _nearest(op, coordinates, call.get("nearest_mode"))
+            places = _nearest(op, coordinates, call.get("nearest_mode"), stretch.scale)
             x = op.Gather(x, _clamped(op, places, stretch), axis=stretch.axis)
         else:
             x = _interpolate(op, x, call, stretch, coordinates)
@@ -302,7 +304,8 @@ def resize_nearest_rounding(node: ir.Node) -> str | None:
             stretch.axis >= 2 and facts.array(stretch.scale).item().is_integer() for stretch in stretches
         )
         for stretch in stretches:
-            places = _nearest(op, _source_coordinates(op, mode, stretch), call.get("nearest_mode"))
+            coordinates = _source_coordinates(op, mode, stretch)
+            places = _nearest(op, coordinates, call.get("nearest_mode"), stretch.scale)
             exact = facts.array(_clamped(op, places, stretch))
             # The importer rounds opset 10 down, whichever way ONNX Runtime does.
             rounding = call.get("nearest_mode") if opset_of(node) > 10 else "floor"
