@@ -101,6 +101,7 @@ def test_a_fault_holds_for_its_versions_and_back_ends(target_file, repairable):
     [
         ("operators = [", "Invalid"),
         ("title = 'é'".encode("utf-16"), "UTF-8"),
+        ("", "empty"),
         ("format = 2", "format 2"),
         ("operaters = []", "unknown field `operaters`"),
         ('max_rank = "4"', "max_rank"),

@@ -69,6 +69,8 @@ class TargetFile(_Table, frozen=True, kw_only=True):
 def parse(content: bytes) -> TargetFile:
     try:
         table = tomllib.loads(content.decode("utf-8-sig"))
+        if not table:  # as a failed copy leaves it; it would pass every model
+            raise Error("it is empty; docs/targets.md lists its keys")
         if isinstance(table.get("format"), int) and table["format"] != FORMAT:
             raise Error(f"it has format {table['format']}, and this onnxfit reads format {FORMAT}")
         file = msgspec.convert(table, TargetFile)
