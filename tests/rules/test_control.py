@@ -162,7 +162,7 @@ def test_an_optional():
 
 
 def test_a_dense_layer_is_safe_to_run_on_any_leading_sizes():
-    body = branches("y", "c", "p = MatMul(x, w) y_yes = Add(p, b)", "y_no = Neg(x)")
+    body = branches("y", "c", "p = MatMul(x, w) y_yes = Add(p, b)", "t = Transpose(x) y_no = Transpose(t)")
     case = graph(body, x=fed("n", "t", 3), w=weights(3, 3), b=weights(3), c=feeding(True))
     assert_rewrites(on_both_paths(case, "c"), STRAIGHT, "run-both-branches")
 

@@ -32,11 +32,10 @@ _INDIFFERENT_TO_BATCH = {
         "LayerNormalization",
         "LogSoftmax",
         "MaxPool",
-        "Shape",
         "Slice",
         "Softmax",
     ),
-    *("If", "Transpose", "Unsqueeze", *REDUCTIONS),
+    *("If", *REDUCTIONS),
 }
 # With an index, a size or a divisor that comes from the data, these can fail.
 _CHECK_THEIR_OPERAND = {
@@ -93,6 +92,8 @@ def run_both_branches(node: ir.Node, op: Builder) -> Replacement:
 
 def _may_fail(node: ir.Node) -> bool:
     inputs = _present(node.inputs)
+    if node.op_type in ("Shape", "Size", "Transpose", "Unsqueeze") and not node.domain:
+        return False
     if node.op_type in ("Loop", "Scan") or node.domain or any(fact(value).dtype is None for value in inputs):
         return True
     divides = node.op_type in ("Div", "Mod") and facts.is_integer(inputs[0])
