@@ -140,6 +140,7 @@ def test_batch_norm_with_statistics_for_each_position():
     statistics = [weights(2, 3, seed=seed) for seed in range(3)]
     case = node("BatchNormalization", fed("n", 2, 3), *statistics, abs(weights(2, 3)), spatial=0, opset=7)
     assert_lowers(case, 13, "normalize-by-position")
+    assert_rewrites(case, faulty("batch-norm-by-position"), "normalize-by-position")
 
 
 @given(shapes(2, 2, (4, 6)), lists(one_of(-END, -7, -2, 0, 1, 3, 9, END), 2), one_of(-2, -1, 1, 2), flags)

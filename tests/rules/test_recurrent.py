@@ -62,3 +62,9 @@ def test_a_free_number_of_steps_is_declined():
 def test_an_activation_that_the_target_computes_differently():
     case = recurrent("LSTM", activations=["Sigmoid", "Softsign", "Tanh"])
     assert_rewrites(case, faulty("lstm-activation", activations=["Softsign"]), "unroll-steps")
+
+
+@pytest.mark.parametrize(("outputs", "is_gap"), [("y", False), ("_ hidden", False), ("y _ memory", True)])
+def test_a_gap_among_the_outputs_of_an_lstm(outputs, is_gap):
+    target = faulty("lstm-unnamed-output", only_gaps=True)
+    assert bool(blockers(recurrent("LSTM", outputs=outputs), target)) == is_gap

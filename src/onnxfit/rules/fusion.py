@@ -221,8 +221,10 @@ def relu_after_3d_conv_transpose(node: ir.Node) -> str | None:
 
 
 @construct("scalar-gains-rank", *ARITHMETIC, "Pow")
-def scalar_gains_rank(node: ir.Node) -> str | None:
+def scalar_gains_rank(node: ir.Node, *, only_powers: bool = False) -> str | None:
     """A tensor of rank 0 combined with a constant of shape [1], whose result must have rank 1."""
+    if only_powers and node.op_type != "Pow":
+        return None
     for x, constant in (node.inputs, node.inputs[::-1]):
         shapes = [value and fact(value).shape for value in (x, constant)]
         if x and shapes == [(), (1,)] and is_static(constant) and not is_static(x):

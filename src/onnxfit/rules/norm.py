@@ -63,6 +63,12 @@ def batch_norm_one_channel(node: ir.Node) -> str | None:
     return "one channel" if folds and facts.shape(operand(node, 1)) == (1,) else None
 
 
+@construct("batch-norm-by-position", "BatchNormalization")
+def batch_norm_by_position(node: ir.Node) -> str | None:
+    """A BatchNormalization of an old opset that has statistics for each position, not for each channel."""
+    return "spatial=0" if not attribute(node, "spatial", 1) and facts.rank(operand(node, 1)) > 1 else None
+
+
 @cures("layer-norm-no-bias")
 def add_zero_shift(node: ir.Node, op: Builder) -> Replacement:
     """Give it a bias of zeros."""

@@ -239,7 +239,7 @@ def compute_in_wider_type(node: ir.Node, op: Builder) -> Replacement:
     ]
 
 
-@cures(MISMATCH, on=["BatchNormalization"])
+@cures("batch-norm-by-position", MISMATCH, on=["BatchNormalization"])
 def normalize_by_position(node: ir.Node, op: Builder) -> Replacement:
     """Apply the stored statistics with basic operators."""
     x = operand(node)

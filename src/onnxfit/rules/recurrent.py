@@ -20,8 +20,10 @@ Activation = Callable[[ir.Value], ir.Value]
 
 
 @construct("lstm-unnamed-output", "LSTM")
-def lstm_unnamed_output(node: ir.Node) -> str | None:
+def lstm_unnamed_output(node: ir.Node, *, only_gaps: bool = False) -> str | None:
     """An LSTM that does not name all three of its outputs."""
+    if only_gaps and all(value.name != "" for value in node.outputs[1:]):
+        return None
     named = sum(value.name != "" for value in node.outputs)
     return f"{named} of 3 outputs are named" if named < 3 else None
 
