@@ -134,3 +134,10 @@ def test_plain_doubling_is_no_finding(construct):
     assert not blockers(
         resize(to=[10, 12], coordinates="asymmetric", nearest_mode="floor"), faulty(construct)
     )
+
+
+def test_antialiasing_to_fixed_sizes_with_a_free_batch():
+    body = """n = Shape<end=2>(x) sizes = Concat<axis=0>(n, size)
+        y = Resize<mode="linear", antialias=1>(x, , , sizes)"""
+    case = graph(body, x=fed("n", 2, 12, 16), size=[5, 7], opset=18)
+    assert_rewrites(case, faulty("resize-antialias"), "gather-samples")

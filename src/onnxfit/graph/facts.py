@@ -156,7 +156,8 @@ def fixed_shape(value: ir.Value) -> tuple[int, ...]:
 
 def array(value: ir.Value) -> np.ndarray:
     if (known := constant(value)) is None:
-        raise Decline(f"'{value.name}' is computed at run time")
+        what = f"'{value.name}'" if value.name else "a value that its rewrite needs"
+        raise Decline(f"{what} is computed at run time")
     return known
 
 

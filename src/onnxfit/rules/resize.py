@@ -58,8 +58,7 @@ def _stretches(call: Call, op: Builder) -> list[Stretch]:
         known = facts.constant(scales)
         changed = [axis for i, axis in enumerate(axes) if known is None or known[i] != 1]
     elif policy == "stretch":
-        new = op.cast(operand(call, 3), FLOAT)
-        scales, changed = op.Div(new, old), [axis for axis, _, _ in _size_changes(call)]
+        changed = [axis for axis, _, _ in _size_changes(call)]
     else:
         ratios = op.Div(op.cast(operand(call, 3), FLOAT), old)
         scales = op.Expand(
@@ -69,8 +68,13 @@ def _stretches(call: Call, op: Builder) -> list[Stretch]:
     stretches = []
     for i, axis in enumerate(axes):
         if axis in changed:
-            size, scale = op.cast(op.size(call.data, axis), FLOAT), op.Gather(scales, [i])
-            stretch = Stretch(axis, size, op.Gather(new, [i]), scale)
+            size = op.cast(op.size(call.data, axis), FLOAT)
+            if scales is None:
+                # Axis by axis, so that a free batch does not keep the scale of a fixed one from folding.
+                new_size = op.cast(op.Gather(operand(call, 3), [i]), FLOAT)
+                stretch = Stretch(axis, size, new_size, op.Div(new_size, size))
+            else:
+                stretch = Stretch(axis, size, op.Gather(new, [i]), op.Gather(scales, [i]))
             if call.get(_COORDINATES) == "tf_crop_and_resize":
                 region = op.cast(operand(call, 1), FLOAT)
                 stretch = replace(
