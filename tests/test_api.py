@@ -61,3 +61,8 @@ def test_threads_do_not_disturb_one_another(repairable, tmp_path):
 
     with ThreadPoolExecutor(4) as pool:
         assert all(result.verified for result in pool.map(fix, range(8)))
+
+
+def test_a_long_chain_of_constants_does_not_exhaust_the_stack():
+    chain = " ".join(f"c{index + 1} = Neg(c{index})" for index in range(2000))
+    assert onnxfit.check(graph(f"{chain} y = Mul(x, c2000)", x=fed(3), c0=[2.0]).model, "sentis").ok

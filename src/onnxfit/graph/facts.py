@@ -87,22 +87,36 @@ def constant(value: ir.Value | None) -> np.ndarray | None:
     """The value's elements if they follow from constants, else None."""
     if value is None or not (known := fact(value)).static:
         return None
+    pending = [value]  # a stack of our own, as a chain of constants can be longer than Python's
+    while pending:
+        if (node := _to_evaluate(pending[-1])) is None:
+            pending.pop()
+        elif earlier := [source for source in node.inputs if source and _to_evaluate(source) is not None]:
+            pending += earlier
+        else:
+            _evaluate(node)
     if known.array is not None:
         return known.array
-    node = value.producer()
-    if node is None:
+    if (node := value.producer()) is None:
         return None if value.const_value is None else value.const_value.numpy()
-    if node.op_type == "Constant":
-        return constant_of_node(node).numpy()
-    if (size_of(known.shape) or 0) > _LARGEST_COMPUTED:
+    return constant_of_node(node).numpy() if node.op_type == "Constant" else None
+
+
+def _to_evaluate(value: ir.Value) -> ir.Node | None:
+    """The node that has yet to be run to give this constant, if it is not too large."""
+    known, node = fact(value), value.producer()
+    if not known.static or known.array is not None or node is None or node.op_type == "Constant":
         return None
+    return node if (size_of(known.shape) or 0) <= _LARGEST_COMPUTED else None
+
+
+def _evaluate(node: ir.Node) -> None:
     inputs = [constant(source) for source in node.inputs]
     missing = any(a is None and source is not None for a, source in zip(inputs, node.inputs, strict=True))
     arrays = None if missing else evaluate(node, inputs)
     for index, output in enumerate(node.outputs):
-        fact(output).static = arrays is not None
         fact(output).array = arrays[index] if arrays else None
-    return known.array
+        fact(output).static = fact(output).array is not None
 
 
 def constant_of_node(node: ir.Node) -> ir.TensorProtocol:
