@@ -113,3 +113,9 @@ def test_reverse_sequence(shape, time_axis):
 def test_mirroring_a_channels_last_image():
     case = node("Pad", fed(1, "h", 4, 3), [0, 1, 1, 0, 0, 1, 1, 0], mode="reflect")
     assert_rewrites(case, faulty("pad-before-unpadded-axis"))
+
+
+def test_a_pad_that_wraps_and_cuts():
+    target = faulty("pad-wraps-and-cuts")
+    assert_rewrites(node("Pad", fed("n"), [-1, 2], mode="wrap", opset=19), target, "gather-padding")
+    assert not blockers(node("Pad", fed("n"), [1, 2], mode="wrap", opset=19), target)

@@ -23,6 +23,15 @@ def pad_mode(node: ir.Node, *, allowed: list[str]) -> str | None:
     return None if attribute(node, "mode") in allowed else f"mode={attribute(node, 'mode')}"
 
 
+@construct("pad-wraps-and-cuts", "Pad")
+def pad_wraps_and_cuts(node: ir.Node) -> str | None:
+    """A wrapping Pad with a negative pad, which must repeat only what is left after the cut."""
+    if attribute(node, "mode") != "wrap":
+        return None
+    pads = facts.ints(operand(node, 1))
+    return f"mode=wrap with pads={pads}" if min(pads, default=0) < 0 else None
+
+
 @construct("pad-axes", "Pad")
 def pad_axes(node: ir.Node) -> str | None:
     """A Pad that lists the axes which it pads."""
