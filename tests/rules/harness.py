@@ -52,6 +52,13 @@ def assert_rewrites(case, target, *rewrites, sampled=False, tolerance=1e-4):
     return result
 
 
+def assert_cures(construct, rewrite, case, harmless, **parameters):
+    """The rewrite cures the construct in `case`, and `harmless`, which is much like it, does not have it."""
+    target = faulty(construct, **parameters)
+    assert_rewrites(case, target, rewrite)
+    assert not blockers(harmless, target)
+
+
 def repair(case, target, sampled=False):
     """A result that is legal and convergent, and the names of the rewrites that made it."""
     model, record = _read(case.model, target, case.feeds if sampled else []), Record()

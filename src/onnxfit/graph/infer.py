@@ -163,6 +163,8 @@ def _by_schema(node: ir.Node) -> list[Fact]:
     inputs = {f"in{i}": value for i, value in enumerate(node.inputs) if value is not None}
     static = bool(inputs) and all(map(is_static, inputs.values())) and not _is_nondeterministic(node)
     schema = schemas.schema_of(node)
+    if schema is not None and node.op_type in ("GreaterOrEqual", "LessOrEqual") and schema.since_version < 16:
+        schema = schemas.schema(node.op_type, 16)  # the older ones have no inference
     if schema is None and node.op_type in _LIKE_THEIR_INPUT and "in0" in inputs:
         return [Fact(fact(inputs["in0"]).dtype, fact(inputs["in0"]).shape)]
     if schema is None or any(fact(v).dtype is None and fact(v).container is None for v in inputs.values()):

@@ -38,6 +38,7 @@ class Original:
     """What reading smoothed over. A runtime meets the file as it is, so rules ask about these."""
 
     files: list[Path] = field(default_factory=list)
+    weights_files: list[str] = field(default_factory=list)
     long_domain: bool = False
     sparse_tensors: list[str] = field(default_factory=list)
     displaced_tensors: list[str] = field(default_factory=list)
@@ -109,6 +110,7 @@ def _from_proto(proto: onnx.ModelProto, path: Path | None) -> ir.Model:
     model.opset_imports.setdefault("", 13)
     for node in model.graph.all_nodes():
         node.version = schemas.fitting_opset(node, model.opset_imports.get(node.domain, 1))
+    found.weights_files = [file.name for file in found.files]
     found.files += [path] if path else []
     model.meta["original"] = found
     return model

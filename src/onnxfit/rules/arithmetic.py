@@ -10,7 +10,7 @@ from onnxfit.graph.facts import Decline
 from onnxfit.graph.schemas import REDUCTIONS, attribute
 from onnxfit.graph.spelling import read_call
 from onnxfit.rules.casts import through_float
-from onnxfit.rules.common import operand, optional
+from onnxfit.rules.common import extremes, operand, optional
 from onnxfit.rules.registry import Replacement, construct, cures, decomposes
 
 # What a reduction over no axes still does to each element.
@@ -30,6 +30,7 @@ def reduce_no_axes(node: ir.Node) -> str | None:
 
 
 @cures("reduce-no-axes", "opset-mismatch", on=REDUCTIONS)
+@cures("reduce-axes")
 def apply_to_elements(node: ir.Node, op: Builder) -> Replacement:
     """Apply to each element what remains of the reduction."""
     if not attribute(node, "noop_with_empty_axes") or not _has_no_axes(node):
@@ -101,3 +102,26 @@ def compute_in_float(node: ir.Node, op: Builder) -> Replacement:
     if facts.is_float(operand(node)) and node.op_type != "Pow":
         raise Decline
     return through_float(op, node)
+
+
+@decomposes("ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceSumSquare")
+def reduce_by_summing(node: ir.Node, op: Builder) -> Replacement:
+    """Write it around a ReduceSum."""
+    call, dtype = read_call(node), facts.dtype(operand(node))
+    if attribute(node, "noop_with_empty_axes") and _has_no_axes(node):
+        return apply_to_elements(node, op)
+    is_whole = node.op_type in ("ReduceL1", "ReduceSumSquare")
+    x = call.data if dtype.is_floating_point() or is_whole else op.cast(call.data, ir.DataType.FLOAT)
+
+    def reduce(op_type: str, terms: ir.Value, keepdims: int = call.get("keepdims")) -> ir.Value:
+        return op.several(1, op_type, terms, call.input(1), keepdims=keepdims)[0]
+
+    if node.op_type == "ReduceLogSumExp":
+        # Less the largest term, no exponential overflows; a largest term that is infinite must not be taken.
+        peak = op.Clip(reduce("ReduceMax", x, 1), *extremes(x))
+        result = op.Add(op.Log(reduce("ReduceSum", op.Exp(op.Sub(x, peak)))), reduce("ReduceMax", peak))
+    elif node.op_type == "ReduceLogSum":
+        result = op.Log(reduce("ReduceSum", x))
+    else:
+        result = reduce("ReduceSum", op.Abs(x) if node.op_type == "ReduceL1" else op.Mul(x, x))
+    return op.cast(op.Sqrt(result) if node.op_type == "ReduceL2" else result, dtype)

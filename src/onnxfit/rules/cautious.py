@@ -24,7 +24,7 @@ def conv_groups(node: ir.Node) -> str | None:
     return f"group={groups}, with {per_group} channels in each" if per_group > 1 else None
 
 
-@cures("conv-groups")
+@cures("conv-groups", "depthwise-conv-3d")
 def convolve_each_group(node: ir.Node, op: Builder) -> Replacement:
     """Split the channels, convolve each group, and concatenate."""
     groups = attribute(node, "group")

@@ -163,6 +163,22 @@ def barrier(op: Builder, value: ir.Value) -> ir.Value:
     return op.Squeeze(op.Unsqueeze(value, [0]), [0])
 
 
+def constant_shape(before: facts.Shape | None, after: facts.Shape | None) -> list[int]:
+    """Reshape's argument for going from one shape to the other, with 0 and -1 for the free sizes."""
+    if after is None or 0 in after:
+        raise Decline
+    kept = before or ()
+    sizes = [
+        size if isinstance(size, int) else 0 if kept[axis:][:1] == (size,) else -1
+        for axis, size in enumerate(after)
+    ]
+    # Beside a size of 0, as of an empty cache or of no detections, -1 is ambiguous. Only a batch is never 0.
+    may_be_empty = 0 in sizes[1:] or (sizes[:1] == [0] and str(after[0]).startswith("?"))
+    if sizes.count(-1) > 1 or (-1 in sizes and may_be_empty):
+        raise Decline
+    return sizes
+
+
 def stack(op: Builder, values: list[ir.Value], axis: int) -> ir.Value:
     parts = [op.Unsqueeze(value, [axis]) for value in values]
     return op.Concat(*parts, axis=axis) if len(parts) > 1 else parts[0]

@@ -22,6 +22,7 @@ INT64 = ir.DataType.INT64
 
 
 @cures("opset-mismatch", "slice-runtime-bounds", on=["Slice"])
+@cures("run-time-operand", on=["Slice"])
 def gather_range(node: ir.Node, op: Builder) -> Replacement:
     """Gather the range of positions that it selects on each axis."""
     call = read_call(node)

@@ -92,9 +92,12 @@ def append_neutral_element(node: ir.Node, op: Builder) -> Replacement:
 
 
 @cures("empty-input", "reduce-empty-axis")
+@cures("empty-tensor")
 def store_result(node: ir.Node, op: Builder) -> Replacement:
     """Store the result, which no element of the input can change."""
     x = operand(node)
+    if not _is_empty(x):
+        raise Decline
     others = [None if value is None else facts.array(value) for value in node.inputs[1:]]
     results = evaluate(node, [np.zeros(facts.fixed_shape(x), facts.dtype(x).numpy()), *others])
     if results is None:
@@ -113,6 +116,7 @@ def empty_integer_constant(node: ir.Node) -> str | None:
 
 
 @cures("empty-integer-constant", on=["Concat", "Expand", "Reshape", "Squeeze", "Tile", *REDUCTIONS])
+@cures("empty-tensor", on=["Concat", "Expand", "Reshape", "Squeeze", "Tile"])
 def do_without_empty_input(node: ir.Node, op: Builder) -> Replacement:
     """Say the same without the empty tensor."""
     x = operand(node)

@@ -232,7 +232,7 @@ def scalar_gains_rank(node: ir.Node, *, only_powers: bool = False) -> str | None
     return None
 
 
-@cures("scalar-gains-rank")
+@cures("scalar-against-unit-vector", "scalar-gains-rank")
 def unsqueeze_scalar(node: ir.Node, op: Builder) -> Replacement:
     """Give the scalar its axis first."""
     return op.copy(node, [op.Unsqueeze(x, [0]) if x and fact(x).shape == () else x for x in node.inputs])
@@ -244,6 +244,7 @@ def unsqueeze_scalar(node: ir.Node, op: Builder) -> Replacement:
     *("batched-dense-bias", "relu-after-3d-conv-transpose"),
 )
 @cures("dense-odd-operands", on=["Add", "Sub"])
+@cures("bias-merged-into-product", "constant-merged-into-conv", "convs-merged")
 def keep_apart(node: ir.Node, op: Builder) -> Replacement:
     """Put Max(x, x) between the two nodes, so that they are not fused."""
     computed = [value for value in node.inputs if value and not is_static(value) and value.producer()]

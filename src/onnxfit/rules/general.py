@@ -82,7 +82,7 @@ def fold_constant(node: ir.Node, op: Builder) -> Replacement:
     return constants
 
 
-@cures("single-input")
+@cures("single-input", "transpose-of-vector")
 def pass_through(node: ir.Node, op: Builder) -> Replacement:
     """Use its input directly."""
     return operand(node)

@@ -209,6 +209,7 @@ def transpose_without_perm(node: ir.Node) -> str | None:
 
 
 @cures("transpose-without-perm", "twins-without-attribute", on=["Transpose"])
+@cures("transpose-default-order")
 def write_perm(node: ir.Node, op: Builder) -> Replacement:
     """Write its `perm` out."""
     return op.copy(node, perm=list(range(facts.rank(operand(node))))[::-1])

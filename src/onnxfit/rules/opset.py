@@ -12,7 +12,7 @@ from onnxfit.graph.facts import Decline, fact
 from onnxfit.graph.schemas import REDUCTIONS, attribute, opset_of
 from onnxfit.graph.spelling import read_call, spell
 from onnxfit.rules.common import axis_of, from_the_front, operand, optional, with_input
-from onnxfit.rules.registry import Replacement, construct, cures
+from onnxfit.rules.registry import Replacement, construct, cures, decomposes
 
 MISMATCH = "opset-mismatch"
 _OPTIONAL_OUTPUTS = ("Dropout", "LayerNormalization", "MaxPool")
@@ -110,6 +110,7 @@ def slice_whole_shape(node: ir.Node, op: Builder) -> Replacement:
 
 
 @cures(MISMATCH, on=["CastLike"])
+@decomposes("CastLike")
 def cast_to_known_type(node: ir.Node, op: Builder) -> Replacement:
     """Cast to the type that the other tensor has."""
     return op.cast(operand(node), facts.dtype(operand(node, 1)))
@@ -134,6 +135,7 @@ def reshape_keeping_zeros(node: ir.Node, op: Builder) -> Replacement:
 
 
 @cures(MISMATCH, on=["ArgMax", "ArgMin"])
+@cures("arg-max-last-index")
 def search_backwards(node: ir.Node, op: Builder) -> Replacement:
     """Find the last extreme as the first one of the reversed axis."""
     if not attribute(node, "select_last_index"):
@@ -175,6 +177,7 @@ def match_exponent_type(node: ir.Node, op: Builder) -> Replacement:
 
 
 @cures(MISMATCH, "split-empty-part", "twins-with-several-outputs", on=["Split"])
+@cures("empty-tensor", "split-part-is-read", "split-without-attribute", on=["Split"])
 def slice_each_part(node: ir.Node, op: Builder) -> Replacement:
     """Slice each part out."""
     call, axis = read_call(node), axis_of(node)
@@ -192,6 +195,7 @@ def slice_each_part(node: ir.Node, op: Builder) -> Replacement:
 
 
 @cures(MISMATCH, on=["IsInf"])
+@decomposes("IsInf")
 def compare_with_largest(node: ir.Node, op: Builder) -> Replacement:
     """Compare with the largest finite number."""
     x = operand(node)
@@ -239,7 +243,7 @@ def compute_in_wider_type(node: ir.Node, op: Builder) -> Replacement:
     ]
 
 
-@cures("batch-norm-by-position", MISMATCH, on=["BatchNormalization"])
+@cures("batch-norm-by-position", "run-time-operand", MISMATCH, on=["BatchNormalization"])
 def normalize_by_position(node: ir.Node, op: Builder) -> Replacement:
     """Apply the stored statistics with basic operators."""
     x = operand(node)

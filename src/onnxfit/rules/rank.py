@@ -28,7 +28,7 @@ def merge_axes(node: ir.Node, op: Builder, *, limit: int) -> Replacement:
     """Compute it, and the nodes before it, with neighbouring axes merged."""
     if len(node.outputs) > 1 or facts.rank(node.outputs[0]) > limit:
         raise Decline("its rank does not come down again through reshapes and reductions")
-    return op.reshape(_Folder(op, limit).compute(node), *fixed_shape(node.outputs[0]))
+    return op.reshape(Folder(op, limit).compute(node), *fixed_shape(node.outputs[0]))
 
 
 def _runs(sizes: Sequence[int], roles: Sequence[object]) -> list[list[int]]:
@@ -45,7 +45,9 @@ def _around(sizes: Sequence[int], axis: int) -> tuple[int, int, int]:
     return math.prod(sizes[:axis]), sizes[axis], math.prod(sizes[axis + 1 :])
 
 
-class _Folder:
+class Folder:
+    """Computes tensors of high rank as ones with the same elements in the same order."""
+
     def __init__(self, op: Builder, limit: int) -> None:
         self.op, self.limit = op, limit
         self.folded: dict[ir.Value, ir.Value] = {}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -54,9 +55,13 @@ def _stretches(call: Call, op: Builder) -> list[Stretch]:
     old = op.cast(op.Gather(op.Shape(call.data), axes), FLOAT)
     policy = call.get("keep_aspect_ratio_policy")
     if (scales := call.input(2)) is not None:
-        new = op.Floor(op.Mul(old, scales))
         known = facts.constant(scales)
         changed = [axis for i, axis in enumerate(axes) if known is None or known[i] != 1]
+        # Leaving a free batch out keeps the new sizes constant.
+        old = op.cast(
+            op.vector(*(op.size(call.data, axis) if axis in changed else 1 for axis in axes)), FLOAT
+        )
+        new = op.Floor(op.Mul(old, scales))
     elif policy == "stretch":
         changed = [axis for axis, _, _ in _size_changes(call)]
     else:
@@ -321,6 +326,14 @@ def resize_nearest_rounding(node: ir.Node) -> str | None:
     finally:
         op.discard()
     return None
+
+
+def nearest_sources(op: Builder, call: Call) -> Iterator[tuple[np.float32, np.ndarray]]:
+    """For each axis that a nearest Resize changes: its scale, and the index that each element comes from."""
+    mode = call.get(_COORDINATES)
+    for stretch in (_with_fixed_sizes(op, stretch, mode) for stretch in _stretches(call, op)):
+        places = _nearest(op, _source_coordinates(op, mode, stretch), call.get("nearest_mode"), stretch.scale)
+        yield facts.array(stretch.scale)[0], facts.array(_clamped(op, places, stretch))
 
 
 def _with_fixed_sizes(op: Builder, stretch: Stretch, mode: str) -> Stretch:

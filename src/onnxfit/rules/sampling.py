@@ -162,3 +162,9 @@ def gather_regions(node: ir.Node, op: Builder) -> Replacement:
     combine, pool = ("Add", op.AveragePool) if call.get("mode") == "avg" else ("Max", op.MaxPool)
     samples = channels_first(op, weighted_samples(op, x, op.along(operand(node, 2), 0, 3), taps, combine))
     return pool(samples, kernel_shape=[ratio, ratio], strides=[ratio, ratio]) if ratio > 1 else samples
+
+
+@construct("roi-align-maximum", "RoiAlign")
+def roi_align_maximum(node: ir.Node) -> str | None:
+    """A RoiAlign that takes the maximum of each bin."""
+    return "mode=max" if attribute(node, "mode") == "max" else None

@@ -26,6 +26,12 @@ def external_data_offset(model: ir.Model) -> Places:
     ]
 
 
+@file_construct("external-data")
+def external_data(model: ir.Model) -> Places:
+    """Weights in a separate file, as PyTorch writes them by default."""
+    return [(name, "holds weights") for name in original(model).weights_files]
+
+
 @file_construct("sparse-constant")
 def sparse_constant(model: ir.Model) -> Places:
     """A constant stored as a list of its non-zero elements."""
@@ -54,6 +60,7 @@ def long_domain(model: ir.Model, *, operators: Sequence[str]) -> Places:
 
 
 @cures_file("external-data-offset", "sparse-constant", "local-function", "repeated-metadata", "long-domain")
+@cures_file("external-data")
 def write_plainly(editor: Editor, **_: object) -> None:
     """Write the file in the plain form: dense weights in order, functions inlined, the usual domain name."""
     editor.model.meta["original"] = type(original(editor.model))(files=original(editor.model).files)
@@ -263,7 +270,7 @@ def opset_range(model: ir.Model, *, lowest: int, highest: int, write: int) -> Pl
     return [] if lowest <= opset <= highest else [("the model", f"opset {opset}, and it takes {accepted}")]
 
 
-@cures_file("opset-range")
+@cures_file("axes-as-input", "opset-range")
 def convert_opset(editor: Editor, *, write: int, **_: int) -> None:
     """Convert the model to an opset that the target accepts."""
     editor.model.opset_imports[""] = write  # each node keeps its own opset until it is respelled

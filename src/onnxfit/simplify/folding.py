@@ -8,7 +8,7 @@ from onnxfit.graph import facts
 from onnxfit.graph.builder import Builder
 from onnxfit.graph.facts import Decline, fact
 from onnxfit.graph.infer import sizes_in
-from onnxfit.rules.common import operand
+from onnxfit.rules.common import constant_shape, operand
 from onnxfit.rules.general import fold_constant
 from onnxfit.rules.registry import Replacement
 
@@ -20,22 +20,6 @@ def fold_constants(node: ir.Node, op: Builder) -> Replacement:
     if is_bare_output or node.op_type in ("DequantizeLinear", "QuantizeLinear"):
         raise Decline
     return fold_constant(node, op)
-
-
-def constant_shape(before: facts.Shape | None, after: facts.Shape | None) -> list[int]:
-    """Reshape's argument for going from one shape to the other, with 0 and -1 for the free sizes."""
-    if after is None or 0 in after:
-        raise Decline
-    kept = before or ()
-    sizes = [
-        size if isinstance(size, int) else 0 if kept[axis:][:1] == (size,) else -1
-        for axis, size in enumerate(after)
-    ]
-    # Beside a size of 0, as of an empty cache or of no detections, -1 is ambiguous. Only a batch is never 0.
-    may_be_empty = 0 in sizes[1:] or (sizes[:1] == [0] and str(after[0]).startswith("?"))
-    if sizes.count(-1) > 1 or (-1 in sizes and may_be_empty):
-        raise Decline
-    return sizes
 
 
 def fold_shape(node: ir.Node, op: Builder) -> Replacement:

@@ -10,9 +10,8 @@ from onnxfit.graph.builder import Builder
 from onnxfit.graph.facts import Decline, fact
 from onnxfit.graph.schemas import attribute, is_random
 from onnxfit.graph.spelling import read_call
-from onnxfit.rules.common import operand, optional
+from onnxfit.rules.common import constant_shape, operand, optional
 from onnxfit.rules.registry import Replacement
-from onnxfit.simplify.folding import constant_shape
 
 RESHAPES = ("Flatten", "Reshape", "Squeeze", "Unsqueeze")
 _NEUTRAL = {"Add": 0, "Div": 1, "Mul": 1, "Pow": 1, "Sub": 0}  # exactly: x + 1e-9 guards a Log
