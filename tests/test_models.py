@@ -102,3 +102,24 @@ def test_a_text_encoder(file, target, tmp_path):
             raise
         pytest.skip("Xenova/all-MiniLM-L6-v2 is not in the Hugging Face cache")
     assert onnxfit.fix(path, target, output=tmp_path / "out.onnx").verified
+
+
+@pytest.mark.parametrize("name", EVERY_MODEL)
+def test_every_model_is_repaired_for_barracuda(name, tmp_path):
+    options = (
+        {"freeze": "sr=16000", "shape": ["input=1x576", "state=2x1x128"]} if name == "silero_vad" else {}
+    )
+    result = fixed(name, "barracuda", tmp_path, **options)
+    if name in ("yolo26n_end2end", "yolov8n_nms"):
+        result = fixed(name, "barracuda", tmp_path, cut_at=result.cut_at)
+    assert result.ok, result.findings or result.verification
+
+
+@pytest.mark.parametrize("name", ["ppocr_v2_cls", "selfie_barracuda", "st_ssd_mobilenet"])
+def test_a_model_that_barracuda_gets_wrong_is_blocked(name):
+    assert not onnxfit.check(MODELS / name / "model.onnx", "barracuda").ok
+
+
+@pytest.mark.parametrize("name", ["mlagents_volleyball", "ultraface_rfb320"])
+def test_a_model_that_barracuda_runs_passes(name):
+    assert onnxfit.check(MODELS / name / "model.onnx", "barracuda").ok

@@ -5,7 +5,7 @@ The names in `__all__` are the public interface. The modules beneath are not.
 
 from typing import TYPE_CHECKING
 
-from onnxfit.results import Change, CheckResult, Error, Figures, Finding, FixResult, Verification
+from onnxfit.results import Change, CheckResult, Error, Figures, Finding, FixResult, Layout, Verification
 
 if TYPE_CHECKING:
     from onnxfit.api import check, fix
@@ -17,6 +17,7 @@ __all__ = [
     "Figures",
     "Finding",
     "FixResult",
+    "Layout",
     "Verification",
     "check",
     "fix",

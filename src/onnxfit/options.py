@@ -33,7 +33,11 @@ class Options(TypedDict, total=False):
 
     backend: Annotated[
         str | None,
-        Flag("NAME", "The target's back end. Sentis: cpu (default), gpu-compute or gpu-pixel (WebGL)."),
+        Flag(
+            "NAME",
+            "The target's back end. Sentis: cpu (default), gpu-compute or gpu-pixel (WebGL). "
+            "Barracuda: all (default), csharp-burst, csharp, csharp-ref, compute or pixel-shader.",
+        ),
     ]
     sample: Annotated[
         PathLike | Mapping[str, Any] | Sequence[PathLike | Mapping[str, Any]] | None,

@@ -12,6 +12,7 @@ from onnxfit.graph import facts, write
 from onnxfit.graph.read import Source, original, read_model, source_name
 from onnxfit.graph.runtime import RunError
 from onnxfit.legalize.findings import changes, findings
+from onnxfit.legalize.layouts import layouts
 from onnxfit.legalize.loop import Record, Step, legalize
 from onnxfit.legalize.scan import Hit, Scanner
 from onnxfit.options import Options
@@ -45,6 +46,7 @@ def check(source: Source, target: Target, options: Options) -> CheckResult:
         findings=findings(hits, remaining, record),
         cut_from=cut_from,
         cut_at=cut_at,
+        layouts=layouts(model, target),
     )
 
 
@@ -68,6 +70,7 @@ def fix(source: Source, target: Target, output: Path, options: Options) -> FixRe
         output=None,
         cut_from=cut_from,
         cut_at=cut_at,
+        layouts=layouts(model, target),
     )
     if _blockers(remaining):
         return result

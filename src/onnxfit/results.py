@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import string
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -84,6 +85,27 @@ class Verification:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Layout:
+    """An input or an output as the caller meets it, on a runtime that rearranges tensors."""
+
+    name: str
+    role: Literal["input", "output"]
+    shape: tuple[int | None, ...]
+    """In ONNX. None is a free size."""
+    runtime_name: str
+    runtime_shape: tuple[int | None, ...]
+    axes: tuple[int | None, ...]
+    """For each axis of `runtime_shape`, the ONNX axis that lies there. None is an added one, of size 1."""
+
+    @property
+    def index(self) -> str:
+        """Where an ONNX element lies, such as `[a,b,c] -> t[a,0,c,b]`."""
+        letters = string.ascii_lowercase[: len(self.shape)]
+        places = ("0" if axis is None else letters[axis] for axis in self.axes)
+        return f"[{','.join(letters)}] -> t[{','.join(places)}]"
+
+
+@dataclass(frozen=True, kw_only=True)
 class CheckResult:
     """All that a target would mishandle in a model."""
 
@@ -94,6 +116,8 @@ class CheckResult:
     cut_from: tuple[str, ...] = ()
     cut_at: tuple[str, ...] = ()
     """Where to cut, with the option of that name, to leave out what cannot be repaired."""
+    layouts: tuple[Layout, ...] = ()
+    """Empty unless the target rearranges tensors. If the model is not ok, those that `fix` would give it."""
 
     @property
     def ok(self) -> bool:
@@ -119,6 +143,8 @@ class FixResult:
     cut_from: tuple[str, ...] = ()
     cut_at: tuple[str, ...] = ()
     """Where to cut, with the option of that name, to leave out what cannot be repaired."""
+    layouts: tuple[Layout, ...] = ()
+    """Those of the result. Empty unless the target rearranges tensors."""
 
     @property
     def ok(self) -> bool:

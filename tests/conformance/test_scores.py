@@ -79,3 +79,21 @@ def test_no_rewrite_touches_a_probe_that_is_fine(offset, written):
             if not fixed.ok or any(change.construct for change in fixed.changes):
                 touched.append(probe.name)
     assert touched == []
+
+
+def test_barracuda_scores(written):
+    """What `fix` writes is judged by ONNX Runtime here. docs/barracuda.md has Barracuda's own judgement."""
+    verdicts, blocked, left = {}, set(), {}
+    for probe, path in written:
+        if verdict := probe.verdicts["barracuda"]:
+            verdicts[probe.name], sample = verdict, path.with_name("inputs.npz")
+            if not onnxfit.check(path, "barracuda", sample=sample).ok:
+                blocked.add(probe.name)
+                if not (fixed := onnxfit.fix(path, "barracuda", sample=sample)).ok:
+                    left[probe.name] = fixed.verification
+    good = {name for name, verdict in verdicts.items() if verdict == "ok"}
+
+    assert sorted(verdicts.keys() - good - blocked) == []
+    assert len(good & blocked) <= 0.05 * len(good), sorted(good & blocked)
+    assert [name for name, verification in left.items() if verification] == []
+    assert len(left) <= 0.04 * len(verdicts), sorted(left)

@@ -17,6 +17,8 @@ SCHEMA_VERSION = 1
 
 def print_result(result: CheckResult | FixResult) -> None:
     fields = dataclasses.asdict(result)
+    for shown, layout in zip(fields["layouts"], result.layouts, strict=True):
+        shown["index"] = layout.index
     if isinstance(result, FixResult):
         fields["verified"] = result.verified
     _print({"ok": result.ok} | fields)
@@ -36,6 +38,7 @@ def print_target(target: Target) -> None:
             "backend": target.backend,
             "backends": target.backends,
             "opsets": msgspec.to_builtins(target.opsets),
+            "layout": msgspec.to_builtins(target.layout),
             "static_shapes": target.static_shapes,
             "max_rank": target.max_rank,
             "types": target.types,

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from onnxfit.options import NEWEST_OPSET
 from onnxfit.report.console import Part, count, say, table
-from onnxfit.results import CheckResult, Finding, FixResult, Verification
+from onnxfit.results import CheckResult, Finding, FixResult, Layout, Verification
 from onnxfit.targets import Target
 
 _PLACES_SHOWN = 4
@@ -66,10 +66,30 @@ def print_check(result: CheckResult, arguments: Sequence[str]) -> None:
     """`arguments` are those with which `fix` would be run for the same job."""
     for finding in result.findings:
         _print_finding(finding)
+    _print_layouts(result.layouts, "at run time" if result.ok else "at run time, once repaired")
     say(f"{_subject(result)}: ", _verdict(result))
     if not result.ok and all(finding.fixable for finding in result.findings if finding.blocks):
         say("To repair it: ", (_command("onnxfit", "fix", *arguments), "bold"))
     _print_cut(result)
+
+
+def _print_layouts(layouts: Sequence[Layout], heading: str) -> None:
+    def sizes(shape: Sequence[int | None]) -> str:
+        return ",".join("?" if size is None else str(size) for size in shape)
+
+    rows: list[list[Part]] = [
+        [
+            each.role,
+            (each.runtime_name, "cyan"),
+            f"[{sizes(each.shape)}]",
+            f"({sizes(each.runtime_shape)})",
+            each.index,
+        ]
+        for each in layouts
+    ]
+    if rows:
+        table(["", "name", "in ONNX", heading, "indexing"], rows)
+        say()
 
 
 def _print_cut(result: CheckResult | FixResult) -> None:
@@ -128,6 +148,7 @@ def print_fix(result: FixResult) -> None:
         ],
     )
     say()
+    _print_layouts(result.layouts, "at run time")
     _print_verification(result.verification)
     say(
         *(

@@ -15,7 +15,7 @@ import msgspec
 from onnxfit.options import NEWEST_OPSET, PathLike
 from onnxfit.results import Error, Evidence, suggestion
 from onnxfit.targets import unity
-from onnxfit.targets.format import Fault, Opsets, Ranged, TargetFile, parse
+from onnxfit.targets.format import Fault, Opsets, Ranged, TargetFile, TensorLayout, parse
 
 _OLDEST_OPSET = 9
 _STRONGEST_FIRST: tuple[Evidence, ...] = ("measured", "source", "docs")
@@ -30,6 +30,8 @@ class Target:
     backend: str | None = None
     backends: tuple[str, ...] = ()
     opsets: Opsets = field(default_factory=Opsets)
+    layout: TensorLayout | None = None
+    """None: tensors keep the shapes that they have in ONNX."""
     static_shapes: bool = False
     max_rank: int | None = None
     types: tuple[str, ...] | None = None
@@ -118,9 +120,16 @@ def _extend(
 
 
 def _of_unity_project(project: Path, backend: str | None) -> Target:
-    for family, file in _families().items():
-        if file.unity_packages and (version := unity.package_version(project, file.unity_packages)):
-            return _resolve(file, family, version, backend, None)
+    found = {
+        family: version
+        for family, file in _families().items()
+        if file.unity_packages and (version := unity.package_version(project, file.unity_packages))
+    }
+    if len(found) > 1:
+        names = " and ".join(f"{family}@{version}" for family, version in found.items())
+        raise Error(f"{project}: this Unity project has both {names}; name one as the target")
+    for family, version in found.items():
+        return _resolve(_families()[family], family, version, backend, None)
     packages = [package for file in _families().values() for package in file.unity_packages]
     raise Error(f"{project}: this Unity project has none of {', '.join(packages)}; add one, or name a target")
 
@@ -185,6 +194,7 @@ def _resolve(file: TargetFile, family: str, asked: str, backend: str | None, par
         backend=backend,
         backends=backends,
         opsets=Opsets(**opsets),
+        layout=file.layout or base.layout,
         static_shapes=base.static_shapes if file.static_shapes is None else file.static_shapes,
         max_rank=base.max_rank if file.max_rank is None else file.max_rank,
         types=base.types if file.types is None else tuple(file.types),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import string
 import tomllib
 from typing import Annotated, Any
 
@@ -46,6 +47,19 @@ class Opsets(_Table, frozen=True, kw_only=True):
     write: Opset | None = None
 
 
+Places = Annotated[str, msgspec.Meta(pattern=r"^[a-z1]+$")]
+
+
+class TensorLayout(_Table, frozen=True, kw_only=True):
+    """Where the runtime puts ONNX's axes, which are a, b, c and so on. 1 is an axis that it adds."""
+
+    by_rank: list[Places]
+    channels_last_by_rank: list[Places] = []
+    """For the tensors that `layout-guess` takes as already channels-last."""
+    cut_suffixes: dict[str, str] = {}
+    """For a producer, what is cut from the end of every name."""
+
+
 class TargetFile(_Table, frozen=True, kw_only=True):
     format: int = FORMAT
     name: Annotated[str, msgspec.Meta(pattern=r"^\w[\w.@-]*$")] | None = None
@@ -56,6 +70,7 @@ class TargetFile(_Table, frozen=True, kw_only=True):
     unity_packages: list[str] = []
     backends: dict[str, Evidence] = {}
     opsets: Opsets = Opsets()
+    layout: TensorLayout | None = None
     static_shapes: bool | None = None
     max_rank: Annotated[int, msgspec.Meta(ge=0)] | None = None
     types: list[str] | None = None
@@ -84,4 +99,8 @@ def parse(content: bytes) -> TargetFile:
         order = list(file.versions)
         if entry.since and entry.until and order.index(entry.since) > order.index(entry.until):
             raise Error(f"since = '{entry.since}' comes after until = '{entry.until}' under [versions]")
+    for listed in (file.layout.by_rank, file.layout.channels_last_by_rank) if file.layout else ():
+        for rank, places in enumerate(listed):
+            if sorted(places.replace("1", "")) != list(string.ascii_lowercase[:rank]):
+                raise Error(f"the layout '{places}' must name each of {rank} axes once, as a, b, c and so on")
     return file
