@@ -21,6 +21,12 @@ PADDED, SAME = "Conv <pads=[1, 1, 1, 1]>", 'Conv <auto_pad="SAME_UPPER">'
 # The construct, its rewrite, nodes that have it, and near ones that have not.
 CASES = [
     (
+        "shared-move-is-moved",
+        "keep-apart",
+        "t = Transpose(x) u = Transpose(t) y = Concat <axis=0> (u, x) z = Neg(t)",
+        "t = Transpose(x) y = Transpose(t)",
+    ),
+    (
         "constant-merged-into-conv",
         "keep-apart",
         f"t = Add(x, half) y = {PADDED} (t, kernel)",

@@ -244,7 +244,7 @@ def unsqueeze_scalar(node: ir.Node, op: Builder) -> Replacement:
     *("batched-dense-bias", "relu-after-3d-conv-transpose"),
 )
 @cures("dense-odd-operands", on=["Add", "Sub"])
-@cures("bias-merged-into-product", "constant-merged-into-conv", "convs-merged")
+@cures("bias-merged-into-product", "constant-merged-into-conv", "convs-merged", "shared-move-is-moved")
 def keep_apart(node: ir.Node, op: Builder) -> Replacement:
     """Put Max(x, x) between the two nodes, so that they are not fused."""
     computed = [value for value in node.inputs if value and not is_static(value) and value.producer()]

@@ -141,6 +141,14 @@ def moved_output_is_read(node: ir.Node) -> str | None:
     return None
 
 
+@construct("shared-move-is-moved", *_MOVED_BY_TRANSPOSING, "Flatten")
+def shared_move_is_moved(node: ir.Node) -> str | None:
+    """A Transpose or a Reshape of the result of another, which other nodes read too."""
+    source = made_by(node.inputs[0], *_MOVED_BY_TRANSPOSING)
+    is_shared = source is not None and len(source.outputs[0].uses()) > 1 and facts.is_float(source.outputs[0])
+    return f"'{label(source)}' has other readers" if source and is_shared else None
+
+
 def _is_linear(node: ir.Node | None) -> bool:
     return node is not None and (node.op_type in _LINEAR or _data_and_constant(node) is not None)
 
