@@ -13,6 +13,7 @@ import onnx_ir as ir
 from onnxfit.graph.schemas import NEWEST_OPSET
 from onnxfit.results import Error, suggestion
 from onnxfit.rules import CONSTRUCTS
+from onnxfit.rules.registry import parameter_names
 from onnxfit.targets import Target
 from onnxfit.targets.format import Fault
 
@@ -109,8 +110,7 @@ def _check_operators(names: typing.Iterable[str]) -> None:
 
 def _check_parameters(fault: Fault) -> None:
     predicate = CONSTRUCTS[fault.construct].predicate
-    code = predicate.__code__
-    names = code.co_varnames[code.co_argcount :][: code.co_kwonlyargcount]
+    names = parameter_names(predicate)
     _check_names(f"parameter of {fault.construct} named", fault.parameters, names)
     hints = typing.get_type_hints(predicate)
     for name in names:

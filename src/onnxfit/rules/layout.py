@@ -8,7 +8,7 @@ import numpy as np
 import onnx_ir as ir
 
 from onnxfit.graph import facts
-from onnxfit.graph.builder import END, Builder
+from onnxfit.graph.builder import Builder
 from onnxfit.graph.facts import Decline, describe_shape
 from onnxfit.graph.infer import sizes_in
 from onnxfit.graph.schemas import attribute
@@ -256,7 +256,3 @@ def reverse_sequences(op: Builder, x: ir.Value, lengths: ir.Value) -> ir.Value:
     times, lengths = op.Unsqueeze(op.positions(steps), [1]), op.cast(lengths, ir.DataType.INT64)
     sources = op.Where(op.Less(times, lengths), op.Sub(op.Sub(lengths, 1), times), times)
     return op.Gather(op.reshape(x, -1, *rest), op.Add(op.Mul(sources, batch), op.positions(batch)))
-
-
-def reversed_axis(op: Builder, x: ir.Value, axis: int) -> ir.Value:
-    return op.slice(x, axis, -1, -END, -1)

@@ -32,6 +32,12 @@ class Possible(str):
     """A match for which no constant or sample shows the harmful values. As a `risk`, it does not block."""
 
 
+def parameter_names(rule: Callable[..., Any]) -> tuple[str, ...]:
+    """What a construct or a rewrite takes from the target: its keyword-only parameters."""
+    code = rule.__code__
+    return code.co_varnames[code.co_argcount :][: code.co_kwonlyargcount]
+
+
 @dataclass(frozen=True)
 class Construct:
     name: str
@@ -56,9 +62,7 @@ class Rewrite:
 
     def parameters_from(self, available: Mapping[str, Any]) -> dict[str, Any]:
         """Those of a construct's parameters that the function asks for."""
-        code = self.function.__code__
-        wanted = code.co_varnames[code.co_argcount :][: code.co_kwonlyargcount]
-        return {name: available[name] for name in wanted}
+        return {name: available[name] for name in parameter_names(self.function)}
 
     @property
     def description(self) -> str:
@@ -91,35 +95,25 @@ def _register_construct(name: str, operators: tuple[str, ...] | None) -> Callabl
 
 def cures(*constructs: str, on: Sequence[str] = ()) -> Callable[[_Build], _Build]:
     """Registers `rewrite(node, op)` for these constructs; `on` narrows it to some operators."""
-
-    def register(function: _Build) -> _Build:
-        for name in constructs:
-            CURES[name].append(Rewrite(function, tuple(on)))
-        return function
-
-    return register
+    return lambda function: _register_rewrite(function, CURES, constructs, on)
 
 
 def decomposes(*operators: str) -> Callable[[_Build], _Build]:
     """Registers `rewrite(node, op)` as a way to do without these operators, whatever the complaint."""
-
-    def register(function: _Build) -> _Build:
-        for name in operators:
-            DECOMPOSITIONS[name].append(Rewrite(function))
-        return function
-
-    return register
+    return lambda function: _register_rewrite(function, DECOMPOSITIONS, operators)
 
 
 def cures_file(*constructs: str) -> Callable[[_Predicate], _Predicate]:
     """Registers `rewrite(editor, **parameters)`, which edits the whole model in place."""
+    return lambda function: _register_rewrite(function, CURES, constructs)
 
-    def register(function: _Predicate) -> _Predicate:
-        for name in constructs:
-            CURES[name].append(Rewrite(function))
-        return function
 
-    return register
+def _register_rewrite(
+    function: _Predicate, table: dict[str, list[Rewrite]], names: Sequence[str], on: Sequence[str] = ()
+) -> _Predicate:
+    for name in names:
+        table[name].append(Rewrite(function, tuple(on)))
+    return function
 
 
 def qualified_name(node: ir.Node) -> str:
