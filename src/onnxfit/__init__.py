@@ -5,20 +5,36 @@ The names in `__all__` are the public interface. The modules beneath are not.
 
 from typing import TYPE_CHECKING
 
-from onnxfit.results import Change, CheckResult, Error, Figures, Finding, FixResult, Layout, Verification
+from onnxfit.results import (
+    BuildResult,
+    Change,
+    CheckResult,
+    Detector,
+    Error,
+    Figures,
+    Finding,
+    FixResult,
+    ImageInput,
+    Layout,
+    Verification,
+)
 
 if TYPE_CHECKING:
-    from onnxfit.api import check, fix
+    from onnxfit.api import build, check, fix
 
 __all__ = [
+    "BuildResult",
     "Change",
     "CheckResult",
+    "Detector",
     "Error",
     "Figures",
     "Finding",
     "FixResult",
+    "ImageInput",
     "Layout",
     "Verification",
+    "build",
     "check",
     "fix",
 ]

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import importlib
 from pathlib import Path
 from typing import Unpack
 
 import onnx
 
 from onnxfit import pipeline
-from onnxfit.legalize.binding import validate
-from onnxfit.options import Options, PathLike
-from onnxfit.results import CheckResult, Error, FixResult, suggestion
+from onnxfit.legalize import binding
+from onnxfit.options import BuildOptions, FixOptions, Options, PathLike, validate
+from onnxfit.results import BuildResult, CheckResult, Error, FixResult
 from onnxfit.targets import Target, load_target
+from onnxfit.targets.overrides import adjust
 
 
 def check(
@@ -21,7 +23,7 @@ def check(
 
     `target` is a name such as "sentis@2.1", a Unity project's folder, or a target file.
     """
-    return pipeline.check(model, _prepare(target, options), options)
+    return pipeline.check(model, _prepare(target, options, Options), options)
 
 
 def fix(
@@ -29,13 +31,13 @@ def fix(
     target: PathLike,
     *,
     output: PathLike | None = None,
-    **options: Unpack[Options],
+    **options: Unpack[FixOptions],
 ) -> FixResult:
     """Repairs `model` for `target`, verifies the result, and writes it to `output`.
 
     The default output is MODEL.TARGET.onnx, beside the model. Nothing is written unless the result is ok.
     """
-    chosen = _prepare(target, options)
+    chosen = _prepare(target, options, FixOptions)
     if output is None:
         if isinstance(model, onnx.ModelProto):
             raise Error("a model in memory has no path to name the result after; pass output=")
@@ -43,9 +45,19 @@ def fix(
     return pipeline.fix(model, chosen, Path(output), options)
 
 
-def _prepare(target: PathLike, options: Options) -> Target:
-    for name in options.keys() - Options.__annotations__.keys():
-        raise Error(f"there is no option '{name}'{suggestion(name, Options.__annotations__)}")
-    chosen = load_target(target, options.get("backend"))
-    validate(chosen)
+def build(
+    model: PathLike | onnx.ModelProto, target: PathLike, *, output: PathLike, **options: Unpack[BuildOptions]
+) -> BuildResult:
+    """Repairs `model`, and writes what gets shipped to `output`: a Unity folder, or an .rknn file."""
+    chosen = _prepare(target, options, BuildOptions)
+    if chosen.deploy is None:
+        raise Error(f"there is nothing to build for {chosen.name}, which takes the file that `fix` writes")
+    deployer = importlib.import_module(f"onnxfit.deploy.{'rknn' if chosen.deploy == 'rknn' else 'unity'}")
+    return deployer.build(model, chosen, Path(output), options)
+
+
+def _prepare(target: PathLike, options: Options, declared: type) -> Target:
+    validate(options, declared)
+    chosen = adjust(load_target(target, options.get("backend")), options)
+    binding.validate(chosen)
     return chosen

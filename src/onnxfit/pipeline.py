@@ -15,7 +15,7 @@ from onnxfit.legalize.findings import changes, findings
 from onnxfit.legalize.layouts import layouts
 from onnxfit.legalize.loop import Record, Step, legalize
 from onnxfit.legalize.scan import Hit, Scanner
-from onnxfit.options import Options
+from onnxfit.options import FixOptions, Options
 from onnxfit.reference import Reference
 from onnxfit.results import CheckResult, Error, FixResult
 from onnxfit.rules.registry import Rewrite
@@ -50,8 +50,11 @@ def check(source: Source, target: Target, options: Options) -> CheckResult:
     )
 
 
-def fix(source: Source, target: Target, output: Path, options: Options) -> FixResult:
-    reference = Reference(source, options)
+def fix(
+    source: Source, target: Target, output: Path, options: FixOptions, normalize: bool = True
+) -> FixResult:
+    """Without `normalize`, --scale, --mean and --std stay out of the graph, for a converter to apply."""
+    reference = Reference(source, options, normalize)
     edited = reference.build()
     model, samples, record = edited.model, reference.samples(edited), Record()
     write.check_destination(output, original(model).files)

@@ -18,7 +18,7 @@ from onnxfit.graph.runtime import RunError, Tensors
 from onnxfit.legalize.binding import standard_operators
 from onnxfit.legalize.loop import Record, legalize
 from onnxfit.options import Options
-from onnxfit.results import Change, Error, Figures, Verification
+from onnxfit.results import Change, Detector, Error, Figures, Verification
 from onnxfit.rules.registry import qualified_name
 from onnxfit.targets import Target
 from onnxfit.verify.edits import carried_to_cut, drift, edit_problem
@@ -33,12 +33,14 @@ class Edited:
     frozen: Tensors
     figures: Figures
     """Those of the file, before any edit."""
+    detector: Detector | None = None
 
 
 @dataclass(frozen=True)
 class Reference:
     source: Source
     options: Options
+    normalize: bool = True
 
     def _pinned(self) -> tuple[ir.Model, list[Change]]:
         model = read_model(self.source)

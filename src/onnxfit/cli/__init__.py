@@ -6,60 +6,27 @@ Heavy modules are imported inside the commands, so that `--help` answers at once
 from __future__ import annotations
 
 import sys
-import typing
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import click
 
 import onnxfit
-from onnxfit.options import Flag, Options
+from onnxfit.cli.shared import (
+    BAD_INPUT,
+    BLOCKED,
+    FINE,
+    TARGET_HELP,
+    as_arguments,
+    attempt,
+    complain,
+    finish,
+    json_option,
+    options_of,
+)
+from onnxfit.options import BuildOptions, FixOptions, Options, flags
 
-FINE, BLOCKED, BAD_INPUT = 0, 1, 2
-_TARGET_HELP = "A name such as sentis@2.1, a Unity project's folder, or a target file."
-
-
-def _flags() -> dict[str, Flag]:
-    hints = typing.get_type_hints(Options, include_extras=True)
-    return {name: hint.__metadata__[0] for name, hint in hints.items()}
-
-
-def _spelling(name: str, flag: Flag) -> str:
-    return f"--{'no-' if flag.on_by_default else ''}{name.replace('_', '-')}"
-
-
-def _shared_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    for name, flag in reversed(_flags().items()):
-        if flag.metavar is None:
-            kind: dict[str, Any] = {"flag_value": not flag.on_by_default, "default": flag.on_by_default}
-        else:
-            kind = {"metavar": flag.metavar, "multiple": flag.repeats}
-        command = click.option(_spelling(name, flag), name, help=flag.help, **kind)(command)
-    return command
-
-
-def _as_arguments(options: dict[str, Any]) -> list[str]:
-    """The options as they would be typed."""
-    words = []
-    for name, flag in _flags().items():
-        if flag.metavar is None:
-            words += [_spelling(name, flag)] * (options[name] != flag.on_by_default)
-        elif options[name]:
-            for value in options[name] if flag.repeats else [options[name]]:
-                words += [_spelling(name, flag), value]
-    return words
-
-
-_json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, one object to a line.")
-
-
-def _complain(error: onnxfit.Error, as_json: bool, model: str, target: str) -> int:
-    from onnxfit.report import console, jsonlines
-
-    console.complain(str(error))
-    if as_json:
-        jsonlines.print_error(model, target, str(error))
-    return BAD_INPUT
+_BACKEND = flags(Options)["backend"]
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -73,9 +40,9 @@ def main() -> None:
 
 @main.command()
 @click.argument("models", metavar="MODEL...", nargs=-1, required=True)
-@click.option("-t", "--target", "targets", metavar="TARGET", multiple=True, help=_TARGET_HELP)
-@_shared_options
-@_json_option
+@click.option("-t", "--target", "targets", metavar="TARGET", multiple=True, help=TARGET_HELP)
+@options_of(Options)
+@json_option
 def check(models: tuple[str, ...], targets: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """List all that a target refuses, fails on, computes wrongly or runs slowly.
 
@@ -93,7 +60,7 @@ def check(models: tuple[str, ...], targets: tuple[str, ...], as_json: bool, **op
                     result = onnxfit.check(model, target, **options)
             except onnxfit.Error as error:
                 if as_json or str(error) not in errors:  # one bad file is one error, whatever the targets
-                    status = _complain(error, as_json, model, target)
+                    status = complain(error, as_json, model, target)
                 errors.add(str(error))
                 continue
             status = max(status, FINE if result.ok else BLOCKED)
@@ -101,7 +68,7 @@ def check(models: tuple[str, ...], targets: tuple[str, ...], as_json: bool, **op
             if as_json:
                 jsonlines.print_result(result)
             elif targets:
-                text.print_check(result, [model, "-t", target, *_as_arguments(options)])
+                text.print_check(result, [model, "-t", target, *as_arguments(options, Options)])
         if results and not (as_json or targets):
             text.print_overview(results)
     sys.exit(status)
@@ -109,27 +76,40 @@ def check(models: tuple[str, ...], targets: tuple[str, ...], as_json: bool, **op
 
 @main.command()
 @click.argument("model")
-@click.option("-t", "--target", metavar="TARGET", required=True, help=_TARGET_HELP)
+@click.option("-t", "--target", metavar="TARGET", required=True, help=TARGET_HELP)
 @click.option("-o", "--output", metavar="OUT", help="The file to write. Default: MODEL.TARGET.onnx.")
-@_shared_options
-@_json_option
+@options_of(FixOptions)
+@json_option
 def fix(model: str, target: str, output: str | None, as_json: bool, **options: Any) -> None:
     """Repair a model for a target, verify the result against the original, and write it."""
-    from onnxfit.report import console, jsonlines, text
+    from onnxfit.report import jsonlines, text
 
-    try:
-        with console.working(f"Repairing and verifying {model}"):
-            result = onnxfit.fix(model, target, output=output, **options)
-    except onnxfit.Error as error:
-        sys.exit(_complain(error, as_json, model, target))
+    verb = partial(onnxfit.fix, model, target, output=output, **options)
+    result = attempt(verb, f"Repairing and verifying {model}", as_json, model, target)
     (jsonlines.print_result if as_json else text.print_fix)(result)
-    sys.exit(FINE if result.ok else BLOCKED)
+    finish(result.ok)
+
+
+@main.command()
+@click.argument("model")
+@click.option("-t", "--target", metavar="TARGET", required=True, help=TARGET_HELP)
+@click.option("-o", "--output", metavar="PATH", required=True, help="The Unity folder, or the .rknn file.")
+@options_of(BuildOptions)
+@json_option
+def build(model: str, target: str, output: str, as_json: bool, **options: Any) -> None:
+    """Repair a model, and write what gets shipped: a Unity folder or an .rknn file."""
+    from onnxfit.report import jsonlines, text
+
+    verb = partial(onnxfit.build, model, target, output=output, **options)
+    result = attempt(verb, f"Building {output}", as_json, model, target)
+    (jsonlines.print_result if as_json else text.print_fix)(result)
+    finish(result.ok)
 
 
 @main.command()
 @click.argument("name", required=False)
-@click.option("--backend", metavar=_flags()["backend"].metavar, help=_flags()["backend"].help)
-@_json_option
+@click.option("--backend", metavar=_BACKEND.metavar, help=_BACKEND.help)
+@json_option
 def targets(name: str | None, backend: str | None, as_json: bool) -> None:
     """List the targets, or all that is known of one."""
     from onnxfit.report import console, jsonlines, text

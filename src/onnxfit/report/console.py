@@ -8,8 +8,11 @@ import sys
 from collections.abc import Iterator
 
 from rich.console import Console
+from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 from rich.table import Table
 from rich.text import Text
+
+from onnxfit import progress
 
 Part = str | tuple[str, str]
 """Text, or text and its style."""
@@ -53,10 +56,33 @@ def table(headings: list[str], rows: list[list[Part]]) -> None:
     console.print(grid)
 
 
+class _Bar:
+    """A spinner on stderr that turns into a bar while a step can count its work."""
+
+    def __init__(self, message: str) -> None:
+        self._message, console = message, _console(stderr=True)
+        columns = SpinnerColumn("line"), TextColumn("{task.description}", markup=False), BarColumn()
+        self.display = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+        self._task = self.display.add_task(plain(message), total=None)
+
+    def announce(self, message: str) -> None:
+        self.display.console.print(styled(message), soft_wrap=True)
+
+    def advance(self, step: str, done: int, total: int) -> None:
+        self.display.remove_task(self._task)
+        if done < total:
+            self._task = self.display.add_task(plain(f"{step} {done}/{total}"), total=total, completed=done)
+        else:
+            self._task = self.display.add_task(plain(self._message), total=None)
+
+
 @contextlib.contextmanager
 def working(message: str) -> Iterator[None]:
-    console = _console(stderr=True)
-    with console.status(styled(message), spinner="line") if console.is_terminal else contextlib.nullcontext():
+    bar = _Bar(message)
+    with (
+        bar.display if bar.display.console.is_terminal else contextlib.nullcontext(),
+        progress.listening(bar),
+    ):
         yield
 
 

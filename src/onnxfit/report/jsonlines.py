@@ -24,7 +24,7 @@ def print_result(result: CheckResult | FixResult) -> None:
     _print({"ok": result.ok} | fields)
 
 
-def print_error(model: str, target: str, message: str) -> None:
+def print_error(model: str, target: str | None, message: str) -> None:
     _print({"ok": False, "model": model, "target": target, "findings": [], "error": message})
 
 

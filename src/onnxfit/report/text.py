@@ -10,8 +10,9 @@ from collections.abc import Sequence
 
 from onnxfit.options import NEWEST_OPSET
 from onnxfit.report.console import Part, count, say, table
-from onnxfit.results import CheckResult, Finding, FixResult, Layout, Verification
+from onnxfit.results import BuildResult, CheckResult, Finding, FixResult, Layout, Verification
 from onnxfit.targets import Target
+from onnxfit.units import decimal_size
 
 _PLACES_SHOWN = 4
 _CHANGE_STYLES = {"edit": "cyan", "simplify": "dim", "repair": "green"}
@@ -143,20 +144,22 @@ def print_fix(result: FixResult) -> None:
         ["", "before", "after"],
         [
             ["nodes", *(f"{side.nodes:,}" for side in figures)],
-            ["weights", *(_size(side.weight_bytes) for side in figures)],
+            ["weights", *(decimal_size(side.weight_bytes) for side in figures)],
             ["opset", *(str(side.opset) for side in figures)],
         ],
     )
     say()
     _print_layouts(result.layouts, "at run time")
     _print_verification(result.verification)
-    say(
-        *(
-            ("Wrote ", (str(result.output), "bold"))
-            if result.output
-            else [("Nothing was written.", "bold red")]
-        )
-    )
+    if result.output is None:
+        say(("Nothing was written.", "bold red"))
+    else:
+        say("Wrote ", (str(result.output), "bold"))
+    if isinstance(result, BuildResult):
+        for file in result.files if result.files != (result.output,) else ():
+            say(f"  {file}")
+        for note in result.notes:
+            say(note)
 
 
 def _print_verification(verification: Verification) -> None:
@@ -173,14 +176,6 @@ def _print_verification(verification: Verification) -> None:
         say(("The result differs from the original.", "bold red"))
     for note in verification.notes:
         say(f"  {note}")
-
-
-def _size(size: float) -> str:
-    for unit in ("B", "kB", "MB"):
-        if size < 999.5:
-            return f"{size:.3g} {unit}"
-        size /= 1000
-    return f"{size:.3g} GB"
 
 
 def print_targets(targets: Sequence[Target]) -> None:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import msgspec
 
+from onnxfit import units
 from onnxfit.options import NEWEST_OPSET, PathLike
 from onnxfit.results import Error, Evidence, suggestion
 from onnxfit.targets import unity
@@ -25,6 +26,12 @@ _STRONGEST_FIRST: tuple[Evidence, ...] = ("measured", "source", "docs")
 class Target:
     name: str
     title: str = ""
+    version: str | None = None
+    """That of the runtime, also in a user's file that extends it."""
+    deploy: str | None = None
+    """What `build` makes for it."""
+    ram: int | None = None
+    flash: int | None = None
     evidence: Evidence = "docs"
     """The best that anything said of this version, on this back end, can have."""
     backend: str | None = None
@@ -44,20 +51,28 @@ class Target:
 
 @functools.cache
 def _families() -> dict[str, TargetFile]:
-    return {path.stem: parse(path.read_bytes()) for path in sorted(Path(__file__).parent.glob("*.toml"))}
+    """A name that starts with an underscore is a base for the others, and no target itself."""
+    paths = sorted(Path(__file__).parent.rglob("*.toml"), key=lambda path: (len(path.parts), path))
+    return {path.stem: parse(path.read_bytes()) for path in paths}
+
+
+def _listed() -> dict[str, TargetFile]:
+    return {name: file for name, file in _families().items() if not name.startswith("_")}
 
 
 def builtin_names() -> list[str]:
-    families = _families().items()
+    families = _listed().items()
     return [f"{name}@{v}" if v else name for name, file in families for v in file.versions or [""]]
 
 
 def main_names(backend: str | None = None) -> list[str]:
     """What `check` goes through when it is given no target; if any has the back end, those that do."""
-    files = {
-        name: file for name, file in _families().items() if (backend or "").lower() in file.backends
-    } or _families()
-    return [f"{name}@{version}" for name, file in files.items() for version in file.main_versions]
+    files = {name: file for name, file in _listed().items() if (backend or "").lower() in file.backends}
+    return [
+        f"{name}@{version}" if version else name
+        for name, file in (files or _listed()).items()
+        for version in file.main_versions or [""] * file.main
+    ]
 
 
 def load_target(spec: PathLike, backend: str | None = None) -> Target:
@@ -72,7 +87,7 @@ def _load(spec: str, backend: str | None, folder: Path, extending: tuple[Path, .
         return _common_to(
             [_load(f"{family}@{each}", backend, folder, ()) for each in _families()[family].versions]
         )
-    if family in _families():
+    if family in (_families() if extending else _listed()):
         return _extend(_families()[family], family, version, backend, (Path(family),))
     path = folder / spec
     if spec and path.is_dir():
@@ -82,7 +97,7 @@ def _load(spec: str, backend: str | None, folder: Path, extending: tuple[Path, .
         return _of_file(path, version, backend, extending)
     if path.suffix == ".toml":
         raise Error(f"{path}: no such target file")
-    nearest = suggestion(spec.lower(), [*_families(), *builtin_names(), "opset@13"])
+    nearest = suggestion(spec.lower(), [*_listed(), *builtin_names(), "opset@13"])
     raise Error(f"unknown target '{spec}'{nearest}; see `onnxfit targets`")
 
 
@@ -105,7 +120,7 @@ def _common_to(targets: list[Target]) -> Target:
         (fault.construct, repr(fault.parameters)): fault for target in by_evidence for fault in target.faults
     }
     operators = frozenset.intersection(*(target.operators or frozenset() for target in targets))
-    return replace(targets[0], operators=operators or None, faults=tuple(faults.values()))
+    return replace(targets[0], version=None, operators=operators or None, faults=tuple(faults.values()))
 
 
 def _extend(
@@ -167,7 +182,8 @@ def _resolve(file: TargetFile, family: str, asked: str, backend: str | None, par
         return first <= versions.index(version) <= last
 
     evidence = _weakest(
-        file.versions.get(version or "", "measured"), file.backends.get(backend or "", "measured")
+        file.versions.get(version or "", file.evidence or "measured"),
+        file.backends.get(backend or "", "measured"),
     )
     faults = [
         msgspec.structs.replace(fault, evidence=_weakest(fault.evidence, evidence))
@@ -190,7 +206,11 @@ def _resolve(file: TargetFile, family: str, asked: str, backend: str | None, par
     return Target(
         name=f"{family}@{version}" if version else family,
         title=f"{file.title or family} {version or ''}".strip(),
-        evidence=evidence if file.versions else base.evidence,
+        version=version or base.version,
+        deploy=file.deploy or base.deploy,
+        ram=base.ram if file.ram is None else units.size("ram", file.ram, binary=True),
+        flash=base.flash if file.flash is None else units.size("flash", file.flash, binary=True),
+        evidence=evidence if file.versions or file.evidence else base.evidence,
         backend=backend,
         backends=backends,
         opsets=Opsets(**opsets),

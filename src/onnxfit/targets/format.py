@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import string
 import tomllib
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -67,6 +67,11 @@ class TargetFile(_Table, frozen=True, kw_only=True):
     extends: str | None = None
     versions: dict[str, Evidence] = {}
     main_versions: list[str] = []
+    main: bool = False
+    evidence: Evidence | None = None
+    deploy: Literal["sentis", "barracuda", "rknn"] | None = None
+    ram: int | str | None = None
+    flash: int | str | None = None
     unity_packages: list[str] = []
     backends: dict[str, Evidence] = {}
     opsets: Opsets = Opsets()

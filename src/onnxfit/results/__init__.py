@@ -7,7 +7,9 @@ import string
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
+
+from onnxfit.results.simulation import Simulation
 
 Outcome = Literal["refused", "fails", "wrong", "risk", "slow"]
 Evidence = Literal["measured", "source", "docs"]
@@ -106,8 +108,52 @@ class Layout:
 
 
 @dataclass(frozen=True, kw_only=True)
-class CheckResult:
-    """All that a target would mishandle in a model."""
+class Detector:
+    """How to read a detector's outputs. Boxes are in pixels of its input."""
+
+    head: Literal["yolov5", "yolov8", "nms", "end2end"]
+    """What was exported. `yolov8` covers YOLO11 too; `nms` has NMS inside, and `end2end` needs none."""
+    task: Literal["detect", "segment", "pose"]
+    form: Literal["raw", "rows", "stripped", "embedded", "split"]
+    """What the outputs are now; docs/detectors.md has each."""
+    outputs: tuple[str, ...]
+    """Those that hold the boxes, the scores and the extras."""
+    layout: str
+    """The same in words, such as `output0 [1,84,8400]: 4 box + 80 classes, by 8400 candidates`."""
+    box_format: Literal["cxcywh", "xyxy"] | None
+    """None for `split`, whose boxes are not yet decoded."""
+    classes: int | None
+    candidates: int | None
+    """How many boxes the host gets, at most. None where that follows a free input size."""
+    extras: int = 0
+    """The values that follow each box's scores: mask coefficients, or keypoints."""
+    keypoints: tuple[int, int] | None = None
+    """For a pose: the points, and the values of each."""
+    prototypes: str | None = None
+    """For segmentation: the output that the mask coefficients weigh."""
+    iou: float = 0.7
+    conf: float = 0.25
+    max_det: int = 300
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImageInput:
+    """The image that the model takes."""
+
+    name: str
+    layout: Literal["nchw", "nhwc"]
+    channels: int
+    height: int | None
+    width: int | None
+    letterbox: bool
+    """Whether to keep its proportions, centred on grey (114/255), rather than stretch it."""
+    feed: str | None = None
+    """What the caller must now feed, where onnxfit was told what the original expects."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    """What is known of one model on one target."""
 
     model: str
     target: str
@@ -117,7 +163,16 @@ class CheckResult:
     cut_at: tuple[str, ...] = ()
     """Where to cut, with the option of that name, to leave out what cannot be repaired."""
     layouts: tuple[Layout, ...] = ()
-    """Empty unless the target rearranges tensors. If the model is not ok, those that `fix` would give it."""
+    """Those of the repaired model. Empty unless the target rearranges tensors."""
+    detector: Detector | None = None
+    image: ImageInput | None = None
+    labels: tuple[str, ...] = ()
+    """The names of the classes, by number."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckResult(Report):
+    """All that a target would mishandle in a model."""
 
     @property
     def ok(self) -> bool:
@@ -126,13 +181,9 @@ class CheckResult:
 
 
 @dataclass(frozen=True, kw_only=True)
-class FixResult:
+class FixResult(Report):
     """A repair. Its `findings` are those that remain afterwards."""
 
-    model: str
-    target: str
-    backend: str | None
-    findings: tuple[Finding, ...]
     changes: tuple[Change, ...]
     before: Figures
     after: Figures
@@ -140,11 +191,6 @@ class FixResult:
     """None when blockers remain, as there is then no result to verify."""
     output: Path | None
     """The file that was written, or None when nothing was."""
-    cut_from: tuple[str, ...] = ()
-    cut_at: tuple[str, ...] = ()
-    """Where to cut, with the option of that name, to leave out what cannot be repaired."""
-    layouts: tuple[Layout, ...] = ()
-    """Those of the result. Empty unless the target rearranges tensors."""
 
     @property
     def ok(self) -> bool:
@@ -155,3 +201,18 @@ class FixResult:
     def verified(self) -> bool:
         """True when a comparison with the original was made, agreed and meant something."""
         return self.verification is not None and self.verification.status == "verified"
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuildResult(FixResult):
+    """A repair, and what gets shipped. `output` is the Unity folder or the .rknn file."""
+
+    files: tuple[Path, ...] = ()
+    notes: tuple[str, ...] = ()
+    """What to do next, and what to know first."""
+    simulation: Simulation | None = None
+    """For a Rockchip NPU: what the toolkit's simulator gave."""
+
+    @classmethod
+    def of(cls, repair: FixResult, **more: Any) -> BuildResult:
+        return cls(**(vars(repair) | more))

@@ -1,0 +1,1 @@
+"""What the user asked to save: bytes of file, and bytes of RAM."""
