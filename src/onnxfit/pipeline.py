@@ -47,6 +47,9 @@ def check(source: Source, target: Target, options: Options) -> CheckResult:
         cut_from=cut_from,
         cut_at=cut_at,
         layouts=layouts(model, target),
+        detector=edited.detector,
+        image=edited.image,
+        labels=edited.ending.labels,
     )
 
 
@@ -74,6 +77,9 @@ def fix(
         cut_from=cut_from,
         cut_at=cut_at,
         layouts=layouts(model, target),
+        detector=edited.detector,
+        image=edited.image,
+        labels=edited.ending.labels,
     )
     if _blockers(remaining):
         return result

@@ -11,17 +11,22 @@ import onnx_ir as ir
 
 from onnxfit.edits import cuts, inputs
 from onnxfit.edits.dequantize import dequantize
+from onnxfit.edits.detection import Ending, end
+from onnxfit.edits.preprocess import Prepared, describe_image, prepare
+from onnxfit.edits.proof import lost_with_nms, proof_problem
 from onnxfit.graph import schemas, signature, write
-from onnxfit.graph.facts import fact
+from onnxfit.graph.facts import Decline, fact, label
 from onnxfit.graph.read import Source, original, read_model
 from onnxfit.graph.runtime import RunError, Tensors
 from onnxfit.legalize.binding import standard_operators
 from onnxfit.legalize.loop import Record, legalize
 from onnxfit.options import Options
-from onnxfit.results import Change, Detector, Error, Figures, Verification
+from onnxfit.results import Change, Detector, Error, Figures, ImageInput, Verification
+from onnxfit.rules.nms import is_private_nms
 from onnxfit.rules.registry import qualified_name
 from onnxfit.targets import Target
 from onnxfit.verify.edits import carried_to_cut, drift, edit_problem
+from onnxfit.verify.private_nms import definition_problem
 from onnxfit.verify.samples import Sample, load_samples, unbatched
 from onnxfit.verify.verifier import Subject, verify
 
@@ -33,7 +38,13 @@ class Edited:
     frozen: Tensors
     figures: Figures
     """Those of the file, before any edit."""
-    detector: Detector | None = None
+    ending: Ending
+    prepared: Prepared | None
+    image: ImageInput | None
+
+    @property
+    def detector(self) -> Detector | None:
+        return self.ending.detector
 
 
 @dataclass(frozen=True)
@@ -41,33 +52,53 @@ class Reference:
     source: Source
     options: Options
     normalize: bool = True
+    """False leaves --scale, --mean and --std out of the graph."""
 
     def _pinned(self) -> tuple[ir.Model, list[Change]]:
         model = read_model(self.source)
         return model, inputs.pin_shapes(model, self.options.get("shape"), self.options.get("dim"))
 
-    def build(self, approximate: bool = True) -> Edited:
-        """A new copy each time, as repairing changes it in place."""
+    def _cut(self) -> tuple[ir.Model, list[Change], Tensors, Figures]:
         model, changes = self._pinned()
         figures = write.figures(model)
         original(model).former_inputs += [str(value.name) for value in model.graph.inputs]
         frozen = inputs.freeze(model, self.options.get("freeze"))
         changes += inputs.describe_frozen(frozen)
         changes += cuts.cut(model, self.options.get("cut_from"), self.options.get("cut_at"))
+        return model, changes, frozen, figures
+
+    def build(self, approximate: bool = True) -> Edited:
+        """A new copy each time, as repairing changes it in place."""
+        model, changes, frozen, figures = self._cut()
+        ending = end(model, self.options)
+        prepared = prepare(model, self.options, self.normalize)
+        changes += [*([prepared.change()] if prepared else []), *ending.changes]
         if approximate and self.options.get("dequantize"):
             changes += dequantize(model)
-        return Edited(model, changes, frozen, figures)
+        image = describe_image(model, self.options, self.normalize, ending.is_detector)
+        return Edited(model, changes, frozen, figures, ending, prepared, image)
 
     def samples(self, edited: Edited) -> list[Sample]:
-        """The user's samples. They are for the whole model, or else for the inputs that a cut made."""
-        given = self.options.get("sample")
-        if given and self.options.get("cut_from"):
+        """The user's samples, as the edited model takes them."""
+        samples, prepared = self._original_samples(edited), edited.prepared
+        return (
+            [Sample(each.name, prepared.feeds_for(each.feeds)) for each in samples] if prepared else samples
+        )
+
+    def _original_samples(self, edited: Edited) -> list[Sample]:
+        """They are for the whole model, or else for the inputs that a cut made."""
+        letterbox, prepared = edited.ending.is_detector, edited.prepared
+        if self.options.get("sample") and self.options.get("cut_from"):
             whole, _ = self._pinned()
             original(whole).former_inputs += list(edited.frozen)
             inputs.freeze(whole, self.options.get("freeze"))
             with contextlib.suppress(Error, RunError):
-                return carried_to_cut(whole, edited.model, load_samples(given, whole), {})
-        return load_samples(given, edited.model)
+                return carried_to_cut(whole, self._cut()[0], load_samples(self.options, whole, letterbox), {})
+        before = [
+            prepared.original if prepared and value.name == prepared.name else value
+            for value in edited.model.graph.inputs
+        ]
+        return load_samples(self.options, edited.model, letterbox, before)
 
     def measured(self, edited: Edited, samples: list[Sample]) -> list[Change]:
         """The edits, those that approximate with their error. Call it before the model is repaired."""
@@ -80,36 +111,58 @@ class Reference:
         ]
 
     def verify(self, result: Subject, suspects: dict[str, str]) -> Verification:
-        edited, notes = self.build(), []
-        if edited.frozen or self.options.get("cut_from") or self.options.get("cut_at"):
-            try:
-                problem = edit_problem(self._pinned()[0], self.build(approximate=False).model, edited.frozen)
-            except RunError as error:
-                problem = None
-                notes.append(f"The edits themselves were not compared with the whole model: {error}")
-            if problem is not None:
-                return Verification(status="mismatch", notes=(problem,))
-        if _mend(edited.model):
-            notes.append("Nodes spelled for another opset were read as that opset defines them.")
+        edited, notes = self.build(), list[str]()
         samples = self.samples(edited)
+        if problem := self._edit_problem(edited, samples, notes) or _mend(edited.model, notes):
+            return Verification(status="mismatch", notes=(problem,))
         _pin_like(edited.model, result.model)
-        is_file = not edited.changes and not isinstance(self.source, onnx.ModelProto)
+        is_file = not (edited.changes or notes) and not isinstance(self.source, onnx.ModelProto)
         subject = Subject(edited.model, Path(self.source) if is_file else None)  # type: ignore[arg-type]
         verification = verify(subject, result, unbatched(samples, edited.model), suspects)
         return replace(verification, notes=(*verification.notes, *notes))
 
+    def _edit_problem(self, edited: Edited, samples: list[Sample], notes: list[str]) -> str | None:
+        """Holds each edit to its own plain definition."""
+        problem, ending = None, edited.ending
+        try:
+            if edited.frozen or self.options.get("cut_from") or self.options.get("cut_at"):
+                problem = edit_problem(self._pinned()[0], self._cut()[0], edited.frozen)
+        except RunError as error:
+            notes.append(f"The edits themselves were not compared with the whole model: {error}")
+        if problem or not (edited.prepared or ending.source):
+            return problem
+        before, after = self._cut()[0], self.build(approximate=False).model
+        problem = _mend(before, []) or _mend(after, [])
+        try:
+            if ending.replaced and ending.detector and ending.detector.form != "split" and samples:
+                pairs = list(zip(self._original_samples(edited), samples, strict=True))
+                if lost := lost_with_nms(before, after, ending, pairs):
+                    notes.append(f"The NMS that was inside picks otherwise: {lost} detections differ.")
+            problem = problem or proof_problem(before, after, edited.prepared, ending, samples)
+            notes.append("The edits agree with the same steps in NumPy around the original.")
+        except RunError as error:
+            notes.append(f"The edits were not compared with the same steps in NumPy: {error}")
+        return problem
 
-def _mend(model: ir.Model) -> bool:
-    """Respells the nodes that belong to another opset, without which ONNX Runtime would not load it."""
+
+def _mend(model: ir.Model, notes: list[str]) -> str | None:
+    """Makes standard what ONNX Runtime would not load: nodes of another opset, and private NMS."""
     nodes = list(model.graph.all_nodes())
-    if all(schemas.holds_at(node, model.opset_imports[""]) for node in nodes):
-        return False
-    legalize(
-        model,
-        Target(name="any", operators=frozenset(map(qualified_name, nodes)) | standard_operators()),
-        Record(),
-    )
-    return True
+    private = list(filter(is_private_nms, nodes))
+    if misspelt := not all(schemas.holds_at(node, model.opset_imports[""]) for node in nodes):
+        notes.append("Nodes spelled for another opset were read as that opset defines them.")
+    for node in private:
+        with contextlib.suppress(Decline, RunError):  # then it stays, and the model cannot be run
+            if problem := definition_problem(node):
+                return problem
+            notes.append(
+                f"ONNX Runtime cannot run the original's '{label(node)}', so that node was verified "
+                "against the operator's definition."
+            )
+    if misspelt or private:
+        runnable = frozenset(qualified_name(node) for node in nodes if not is_private_nms(node))
+        legalize(model, Target(name="any", operators=runnable | standard_operators()), Record())
+    return None
 
 
 def _pin_like(model: ir.Model, result: ir.Model) -> None:

@@ -13,7 +13,7 @@ ORANGE = (255, 102, 0)
 
 def loaded(given, *inputs):
     model = node("Sum" if inputs[1:] else "Identity", *inputs or [fed("n", 3)]).model
-    return [sample.feeds for sample in load_samples(given, read_model(model))]
+    return [sample.feeds for sample in load_samples({"sample": given}, read_model(model))]
 
 
 def test_arrays_from_files_folders_and_memory(tmp_path):

@@ -67,11 +67,31 @@ def print_check(result: CheckResult, arguments: Sequence[str]) -> None:
     """`arguments` are those with which `fix` would be run for the same job."""
     for finding in result.findings:
         _print_finding(finding)
+    _print_interface(result)
     _print_layouts(result.layouts, "at run time" if result.ok else "at run time, once repaired")
     say(f"{_subject(result)}: ", _verdict(result))
     if not result.ok and all(finding.fixable for finding in result.findings if finding.blocks):
         say("To repair it: ", (_command("onnxfit", "fix", *arguments), "bold"))
     _print_cut(result)
+
+
+def _print_interface(result: CheckResult | FixResult) -> None:
+    """What the caller must feed and how to read what comes back, where either is known."""
+    image, detector, labels = result.image, result.detector, result.labels
+    if image and image.feed:
+        size = "x".join(str(side or "?") for side in (image.width, image.height))
+        fit = "letterboxed" if image.letterbox else "resized"
+        say(
+            ("Feed ", "bold"),
+            (image.name, "cyan"),
+            f" {image.feed}; {image.layout.upper()}, {fit} to {size}.",
+        )
+    if detector:
+        say(("Detector", "bold"), f" ({detector.head}, {detector.task}): {detector.layout}.")
+        if labels:
+            say(f"  {count(len(labels), 'label')}: {', '.join(labels[:4])}{', ...' if labels[4:] else ''}")
+    if detector or (image and image.feed):
+        say()
 
 
 def _print_layouts(layouts: Sequence[Layout], heading: str) -> None:
@@ -149,6 +169,7 @@ def print_fix(result: FixResult) -> None:
         ],
     )
     say()
+    _print_interface(result)
     _print_layouts(result.layouts, "at run time")
     _print_verification(result.verification)
     if result.output is None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,11 +16,12 @@ import onnx_ir as ir
 from onnxfit.graph.facts import describe_shape, fact
 from onnxfit.graph.read import original
 from onnxfit.graph.runtime import Tensors
-from onnxfit.options import PathLike
+from onnxfit.options import PathLike, SampleOptions
 from onnxfit.results import Error
+from onnxfit.verify import images
 
-_IMAGES = (".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
-_SUFFIXES = (".npy", ".npz", *_IMAGES)
+_SUFFIXES = (".npy", ".npz", *images.SUFFIXES)
+Inputs = Sequence[ir.Value]
 Given = PathLike | Mapping[str, Any]
 
 
@@ -30,15 +31,18 @@ class Sample:
     feeds: Tensors
 
 
-def load_samples(given: Given | Sequence[Given] | None, model: ir.Model) -> list[Sample]:
+def load_samples(
+    options: SampleOptions, model: ir.Model, letterbox: bool = False, inputs: Inputs | None = None
+) -> list[Sample]:
+    """`inputs` are those that the samples are for, if the model's own have been edited since."""
+    given, inputs = options.get("sample"), list(model.graph.inputs) if inputs is None else inputs
     items = [] if given is None else [given] if isinstance(given, str | os.PathLike | Mapping) else given
     samples = []
     for item in (found for each in items for found in _expand(each)):
         name = "the sample" if isinstance(item, Mapping) else str(item)
         try:
-            samples.append(
-                Sample(name, _fit(item if isinstance(item, Mapping) else _read(item, model), model))
-            )
+            arrays = item if isinstance(item, Mapping) else _read(item, inputs, options, letterbox)
+            samples.append(Sample(name, _fit(arrays, inputs, original(model).former_inputs)))
         except Error as error:
             raise Error(f"{name}: {error}") from None
     return samples
@@ -77,66 +81,43 @@ def _expand(item: Given) -> Iterator[Path | Mapping[str, Any]]:
         yield path
 
 
-def _read(path: Path, model: ir.Model) -> Mapping[str, np.ndarray]:
+def _read(path: Path, inputs: Inputs, options: SampleOptions, letterbox: bool) -> Mapping[str, np.ndarray]:
     if not path.is_file():
         raise Error("no such sample; check the path")
     if path.suffix.lower() not in _SUFFIXES:
         raise Error("a sample is an .npz, an .npy or an image")
     try:
-        if path.suffix.lower() in _IMAGES:
-            return {str(_only_input(model).name): _read_image(path, _only_input(model))}
+        if path.suffix.lower() in images.SUFFIXES:
+            return {
+                str(_only_input(inputs).name): images.read_image(
+                    path, _only_input(inputs), options, letterbox
+                )
+            }
         with path.open("rb") as file:
             loaded = np.load(file, allow_pickle=False)
-            return {str(_only_input(model).name): loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+            return {str(_only_input(inputs).name): loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
     except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         cause = "it holds no plain NumPy arrays" if "pickle" in str(error) else error
         raise Error(f"cannot read it: {cause}") from None
 
 
-def _only_input(model: ir.Model) -> ir.Value:
-    if len(model.graph.inputs) != 1:
-        raise Error(f"the model has the inputs {_names(model)}; give them by name in an .npz")
-    return model.graph.inputs[0]
+def _only_input(inputs: Inputs) -> ir.Value:
+    if len(inputs) != 1:
+        raise Error(f"the model has the inputs {_names(inputs)}; give them by name in an .npz")
+    return inputs[0]
 
 
-def _names(model: ir.Model) -> str:
-    return ", ".join(f"'{value.name}'" for value in model.graph.inputs) or "(none)"
+def _names(inputs: Iterable[ir.Value]) -> str:
+    return ", ".join(f"'{value.name}'" for value in inputs) or "(none)"
 
 
-def _read_image(path: Path, value: ir.Value) -> np.ndarray:
-    """RGB or grey in 0..1 (0..255 for an integer input), resized to what the input takes."""
-    from PIL import Image, ImageOps
-
-    shape, dtype = fact(value).shape or (), fact(value).dtype
-    channel_axis = next(
-        (axis for axis in (-3, -1) if len(shape) in (3, 4) and shape[axis] in (1, 3, 4)), None
-    )
-    if channel_axis is None or dtype is None:
-        raise Error(f"the input '{value.name}' is {describe_shape(shape)}, which is no image")
-    with Image.open(path) as opened:
-        image = ImageOps.exif_transpose(opened)
-        if image.mode.startswith("I;16"):  # converting would clip it instead of scaling
-            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-        image = image.convert({1: "L", 3: "RGB", 4: "RGBA"}[int(shape[channel_axis])])
-    height, width = shape[-2:] if channel_axis == -3 else shape[-3:-1]
-    size = (
-        width if isinstance(width, int) else image.width,
-        height if isinstance(height, int) else image.height,
-    )
-    pixels = np.atleast_3d(np.asarray(image.resize(size, Image.Resampling.BILINEAR)))
-    pixels = np.moveaxis(pixels if dtype.is_integer() else pixels / 255, -1, channel_axis)
-    return pixels if len(shape) == 3 else np.stack([pixels] * (shape[0] if isinstance(shape[0], int) else 1))
-
-
-def _fit(arrays: Mapping[str, Any], model: ir.Model) -> Tensors:
-    inputs = {str(value.name): value for value in model.graph.inputs}
-    if len(arrays) == len(inputs) == 1 and not set(arrays) & set(
-        original(model).former_inputs
-    ):  # np.savez(file, x) calls it arr_0
+def _fit(arrays: Mapping[str, Any], values: Inputs, former: list[str]) -> Tensors:
+    inputs = {str(value.name): value for value in values}
+    if len(arrays) == len(inputs) == 1 and not set(arrays) & set(former):  # np.savez(file, x) calls it arr_0
         arrays = dict(zip(inputs, arrays.values(), strict=True))
-    if not set(inputs) <= set(arrays) <= {*inputs, *original(model).former_inputs}:
+    if not set(inputs) <= set(arrays) <= {*inputs, *former}:
         held = ", ".join(map(repr, arrays)) or "nothing"
-        raise Error(f"it holds {held}, and the model's inputs are {_names(model)}")
+        raise Error(f"it holds {held}, and the model's inputs are {_names(values)}")
     return {name: _fit_array(arrays[name], value) for name, value in inputs.items()}
 
 
