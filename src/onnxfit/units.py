@@ -53,3 +53,11 @@ def decimal_size(size: float) -> str:
             return f"{size:.3g} {unit}"
         size /= 1000
     return f"{size:.3g} GB"
+
+
+def binary_size(size: int) -> str:
+    """As a chip's memory is counted: 212.5 KiB. It rounds up, so that the figure will do as a budget."""
+    if size < 1024:
+        return f"{size} B"
+    unit, name = (2**10, "KiB") if size < 10 * 2**20 else (2**20, "MiB")
+    return f"{-(-size * 10 // unit) / 10:,.1f}".removesuffix(".0") + f" {name}"

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from onnxfit.results.memory import Footprint
 from onnxfit.results.simulation import Simulation
 
 Outcome = Literal["refused", "fails", "wrong", "risk", "slow"]
@@ -168,6 +169,8 @@ class Report:
     image: ImageInput | None = None
     labels: tuple[str, ...] = ()
     """The names of the classes, by number."""
+    memory: Footprint | None = None
+    """Where there is a budget of RAM or flash: the model's for `check`, and the result's for `fix`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -191,6 +194,8 @@ class FixResult(Report):
     """None when blockers remain, as there is then no result to verify."""
     output: Path | None
     """The file that was written, or None when nothing was."""
+    memory_before: Footprint | None = None
+    """That of the repaired model, before anything was done to meet the RAM budget."""
 
     @property
     def ok(self) -> bool:
