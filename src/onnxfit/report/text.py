@@ -114,6 +114,10 @@ def _print_layouts(layouts: Sequence[Layout], heading: str) -> None:
 
 
 def _print_cut(result: CheckResult | FixResult) -> None:
+    found = result.detector
+    if result.cut_at and found and (found.form == "embedded" or found.head == "nms"):
+        say("To finish the detections on the host instead, use: ", ("--nms strip", "bold"))
+        return
     for option, tensors in (("--cut-from", result.cut_from), ("--cut-at", result.cut_at)):
         if tensors:
             say("To leave out what cannot be repaired, add: ", (_command(option, ",".join(tensors)), "bold"))

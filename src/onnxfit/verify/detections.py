@@ -33,9 +33,9 @@ def detections(detector: Detector, outputs: Mapping[str, np.ndarray]) -> Boxes:
     """The finished detections of the first image, best first."""
     found = candidates(detector, outputs)
     passing = np.flatnonzero(found.scores > np.float32(detector.conf))
+    if detector.form in ("rows", "embedded") or detector.head == "end2end":  # the model has done the picking
+        return found.at(passing[: detector.max_det])
     found = found.at(passing[np.lexsort((found.labels[passing], -found.scores[passing]))])
-    if detector.form in ("rows", "embedded") or detector.head == "end2end":
-        return found.at(np.arange(min(len(found), detector.max_det)))
     return found.at(suppress(found.corners, found.labels, detector.iou, detector.max_det))
 
 
