@@ -17,7 +17,13 @@ class Difference:
 
 
 def allowance(expected: np.ndarray, half_precision: bool) -> np.ndarray:
-    """For each element: 0.1% of itself, plus 0.01% of the tensor's typical size.
+    """How far each element may be off."""
+    relative, absolute = bounds(expected, half_precision)
+    return relative * np.abs(expected) + absolute
+
+
+def bounds(expected: np.ndarray, half_precision: bool) -> tuple[float, float]:
+    """An element may be off by 0.1% of itself, plus 0.01% of the tensor's typical size.
 
     The typical size is the median, not the peak, so that a detector's large box coordinates cannot
     excuse an error in the scores beside them. Half precision gets ten and fifty times as much.
@@ -26,7 +32,7 @@ def allowance(expected: np.ndarray, half_precision: bool) -> np.ndarray:
     peak, median = (float(sizes.max()), float(np.median(sizes))) if sizes.size else (0.0, 0.0)
     typical = max(median, min(peak, 1.0), peak / 50)
     relative, absolute = (1e-2, 5e-3) if half_precision else (1e-3, 1e-4)
-    return relative * np.abs(expected) + absolute * typical
+    return relative, absolute * typical
 
 
 def _unmasked(values: np.ndarray) -> np.ndarray:
