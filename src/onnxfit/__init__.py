@@ -18,25 +18,35 @@ from onnxfit.results import (
     Layout,
     Verification,
 )
+from onnxfit.results.debugging import CompareResult, ExplainResult, TraceResult
+from onnxfit.results.drift import Drift
 
 if TYPE_CHECKING:
-    from onnxfit.api import build, check, fix
+    from onnxfit.api import build, check, compare, explain, export, fix, trace
 
 __all__ = [
     "BuildResult",
     "Change",
     "CheckResult",
+    "CompareResult",
     "Detector",
+    "Drift",
     "Error",
+    "ExplainResult",
     "Figures",
     "Finding",
     "FixResult",
     "ImageInput",
     "Layout",
+    "TraceResult",
     "Verification",
     "build",
     "check",
+    "compare",
+    "explain",
+    "export",
     "fix",
+    "trace",
 ]
 
 if not TYPE_CHECKING:

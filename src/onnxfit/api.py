@@ -3,15 +3,26 @@
 from __future__ import annotations
 
 import importlib
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 
 import onnx
 
-from onnxfit import pipeline
+from onnxfit import debugging, explaining, pipeline
+from onnxfit.deploy import pytorch
 from onnxfit.legalize import binding
-from onnxfit.options import BuildOptions, FixOptions, Options, PathLike, validate
+from onnxfit.options import (
+    BuildOptions,
+    CompareOptions,
+    FixOptions,
+    Options,
+    PathLike,
+    TraceOptions,
+    validate,
+)
 from onnxfit.results import BuildResult, CheckResult, Error, FixResult
+from onnxfit.results.debugging import CompareResult, ExplainResult, TraceResult
 from onnxfit.targets import Target, load_target
 from onnxfit.targets.overrides import adjust
 
@@ -54,6 +65,48 @@ def build(
         raise Error(f"there is nothing to build for {chosen.name}, which takes the file that `fix` writes")
     deployer = importlib.import_module(f"onnxfit.deploy.{'rknn' if chosen.deploy == 'rknn' else 'unity'}")
     return deployer.build(model, chosen, Path(output), options)
+
+
+def export(
+    module: Any,
+    example_inputs: Any,
+    target: PathLike,
+    output: PathLike,
+    *,
+    exporter: Mapping[str, Any] | None = None,
+    **options: Unpack[FixOptions],
+) -> FixResult:
+    """Exports a PyTorch module in evaluation mode, repairs it, and verifies it against the module itself.
+
+    `example_inputs` is a tensor, a tuple of arguments, or a dict of keyword arguments. `exporter` holds
+    more arguments for torch.onnx.export, such as `input_names` or `dynamic_shapes`.
+    """
+    chosen = _prepare(target, options, FixOptions)
+    return pytorch.export(module, example_inputs, chosen, Path(output), exporter or {}, options)
+
+
+def compare(
+    a: PathLike | onnx.ModelProto,
+    b: PathLike | onnx.ModelProto | Mapping[str, Any],
+    **options: Unpack[CompareOptions],
+) -> CompareResult:
+    """Says whether `b` computes what the model `a` does, and at which tensor the two part.
+
+    `b` is a model, or what a device computed: a dump file, or arrays by name.
+    """
+    validate(options, CompareOptions)
+    return debugging.compare(a, b, options)
+
+
+def trace(model: PathLike | onnx.ModelProto, **options: Unpack[TraceOptions]) -> TraceResult:
+    """Gives each tensor's range on `sample`, the first NaN, and the risks of float16 and int8."""
+    validate(options, TraceOptions)
+    return debugging.trace(model, options)
+
+
+def explain(text: str) -> ExplainResult:
+    """Gives the cause and the cure, for a construct's name or an error pasted from a runtime."""
+    return explaining.explain(text)
 
 
 def _prepare(target: PathLike, options: Options, declared: type) -> Target:

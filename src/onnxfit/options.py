@@ -122,16 +122,27 @@ class Options(BudgetOptions, SampleOptions, ShapeOptions, total=False):
     simplify: Annotated[bool, Flag(None, "Change only what the target needs.", on_by_default=True)]
 
 
-class FixOptions(Options, total=False):
+class TraceOptions(SampleOptions, ShapeOptions, total=False):
+    """What `trace` takes."""
+
+
+class ToleranceOption(TypedDict, total=False):
+    tolerance: Annotated[
+        Number, Flag("N", "The relative error that an output may have, such as 0.02 for 2%.")
+    ]
+
+
+class CompareOptions(ToleranceOption, TraceOptions, total=False):
+    """What `compare` takes."""
+
+
+class FixOptions(ToleranceOption, Options, total=False):
     """What `fix` takes."""
 
     fp16: Annotated[bool, Flag(None, "Store and compute in float16 where that is safe.")]
     int8: Annotated[bool, Flag(None, "Quantize to int8, calibrated on --sample.")]
     approximate: Annotated[
         Names, Flag("NAME", "Make a swap that changes the answer; `explain approximate` lists them.", True)
-    ]
-    tolerance: Annotated[
-        Number, Flag("N", "The most that a lossy step may change an output, as a share of its size.")
     ]
     scrub: Annotated[bool, Flag(None, "Remove doc strings, node names and the exporter's stack traces.")]
 

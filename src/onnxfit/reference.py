@@ -9,6 +9,7 @@ from pathlib import Path
 import onnx
 import onnx_ir as ir
 
+from onnxfit.edits import approximate as swaps
 from onnxfit.edits import cuts, inputs
 from onnxfit.edits.dequantize import dequantize
 from onnxfit.edits.detection import Ending, end
@@ -20,12 +21,12 @@ from onnxfit.graph.read import Source, original, read_model
 from onnxfit.graph.runtime import RunError, Tensors
 from onnxfit.legalize.binding import standard_operators
 from onnxfit.legalize.loop import Record, legalize
-from onnxfit.options import Options
+from onnxfit.options import FixOptions
 from onnxfit.results import Change, Detector, Error, Figures, ImageInput, Verification
 from onnxfit.rules.nms import is_private_nms
 from onnxfit.rules.registry import qualified_name
 from onnxfit.targets import Target
-from onnxfit.verify.edits import carried_to_cut, drift, edit_problem
+from onnxfit.verify.edits import carried_to_cut, edit_problem
 from onnxfit.verify.private_nms import definition_problem
 from onnxfit.verify.samples import Sample, load_samples, unbatched
 from onnxfit.verify.verifier import Subject, verify
@@ -35,6 +36,8 @@ from onnxfit.verify.verifier import Subject, verify
 class Edited:
     model: ir.Model
     changes: list[Change]
+    inexact: list[Change]
+    """The edits that change the answer."""
     frozen: Tensors
     figures: Figures
     """Those of the file, before any edit."""
@@ -50,9 +53,11 @@ class Edited:
 @dataclass(frozen=True)
 class Reference:
     source: Source
-    options: Options
+    options: FixOptions
     normalize: bool = True
     """False leaves --scale, --mean and --std out of the graph."""
+    prepares: bool = True
+    """False leaves out --bgr too: the options then say only how to read an image."""
 
     def _pinned(self) -> tuple[ir.Model, list[Change]]:
         model = read_model(self.source)
@@ -71,12 +76,21 @@ class Reference:
         """A new copy each time, as repairing changes it in place."""
         model, changes, frozen, figures = self._cut()
         ending = end(model, self.options)
-        prepared = prepare(model, self.options, self.normalize)
+        prepared = prepare(model, self.options, self.normalize) if self.prepares else None
         changes += [*([prepared.change()] if prepared else []), *ending.changes]
-        if approximate and self.options.get("dequantize"):
-            changes += dequantize(model)
+        inexact = dequantize(model) if approximate and self.options.get("dequantize") else []
+        inexact += swaps.approximate(model, self.options.get("approximate")) if approximate else []
         image = describe_image(model, self.options, self.normalize, ending.is_detector)
-        return Edited(model, changes, frozen, figures, ending, prepared, image)
+        return Edited(model, changes, inexact, frozen, figures, ending, prepared, image)
+
+    def runnable(self, like: ir.Model | None = None) -> tuple[ir.Model, list[Sample]]:
+        """A copy before any approximation that ONNX Runtime can load, and its samples."""
+        edited = self.build(approximate=False)
+        samples = self.samples(edited)
+        _mend(edited.model, [])
+        if like is not None:
+            _pin_like(edited.model, like)
+        return edited.model, unbatched(samples, edited.model)
 
     def samples(self, edited: Edited) -> list[Sample]:
         """The user's samples, as the edited model takes them."""
@@ -100,23 +114,15 @@ class Reference:
         ]
         return load_samples(self.options, edited.model, letterbox, before)
 
-    def measured(self, edited: Edited, samples: list[Sample]) -> list[Change]:
-        """The edits, those that approximate with their error. Call it before the model is repaired."""
-        if all(change.rewrite != "dequantize" for change in edited.changes):
-            return edited.changes
-        error = drift(self.build(approximate=False).model, edited.model, samples)
-        return [
-            replace(change, error=error) if change.rewrite == "dequantize" else change
-            for change in edited.changes
-        ]
-
     def verify(self, result: Subject, suspects: dict[str, str]) -> Verification:
         edited, notes = self.build(), list[str]()
         samples = self.samples(edited)
         if problem := self._edit_problem(edited, samples, notes) or _mend(edited.model, notes):
             return Verification(status="mismatch", notes=(problem,))
         _pin_like(edited.model, result.model)
-        is_file = not (edited.changes or notes) and not isinstance(self.source, onnx.ModelProto)
+        is_file = not (edited.changes or edited.inexact or notes) and not isinstance(
+            self.source, onnx.ModelProto
+        )
         subject = Subject(edited.model, Path(self.source) if is_file else None)  # type: ignore[arg-type]
         verification = verify(subject, result, unbatched(samples, edited.model), suspects)
         return replace(verification, notes=(*verification.notes, *notes))

@@ -16,8 +16,8 @@ from onnxfit.legalize.scan import Scanner
 from onnxfit.rules import CONSTRUCTS
 from onnxfit.targets import Target
 from onnxfit.targets.format import Fault, Opsets
-from onnxfit.verify.probing import observe
 from onnxfit.verify.samples import Sample
+from onnxfit.verify.streaming import observe
 from tests.cases import assert_same_outputs
 
 

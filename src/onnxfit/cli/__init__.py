@@ -12,6 +12,7 @@ from typing import Any
 import click
 
 import onnxfit
+from onnxfit.cli import debugging
 from onnxfit.cli.shared import (
     BAD_INPUT,
     BLOCKED,
@@ -36,6 +37,10 @@ def main() -> None:
 
     Exit status: 0 fine; 1 blockers remain, or the outputs differ; 2 bad usage or unreadable input.
     """
+
+
+for _command in (debugging.compare, debugging.trace, debugging.explain):
+    main.add_command(_command)
 
 
 @main.command()

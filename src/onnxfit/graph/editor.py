@@ -175,7 +175,7 @@ class Editor:
         before, after = fact(old), fact(new)
         improved = _knowledge(after) > _knowledge(before)
         after.dtype = after.dtype or before.dtype
-        after.samples = after.samples or before.samples
+        after.samples, after.span = after.samples or before.samples, after.span or before.span
         if after.shape is None:
             after.shape = before.shape
         elif before.shape is not None and len(before.shape) == len(after.shape) and new.name == old.name:

@@ -32,6 +32,47 @@ class Decline(Exception):
     """A rule cannot go on: it needs something that is not known, or has met a form it does not cover."""
 
 
+@dataclass(frozen=True, slots=True)
+class Span:
+    """The finite values of a tensor, and how many are not. With no finite one, `low` is above `high`."""
+
+    low: float
+    high: float
+    nans: int = 0
+    infinities: int = 0
+
+    @classmethod
+    def of(cls, array: np.ndarray) -> Span:
+        if array.dtype.kind not in "iuf":
+            array = array.astype(np.float32)
+        if (
+            array.size
+            and math.isfinite(low := float(array.min()))
+            and math.isfinite(high := float(array.max()))
+        ):
+            return cls(low, high)
+        finite, nans = array[np.isfinite(array)].astype(np.float64), int(np.isnan(array).sum())
+        ends = finite.min(initial=np.inf), finite.max(initial=-np.inf)
+        return cls(float(ends[0]), float(ends[1]), nans, array.size - finite.size - nans)
+
+    @property
+    def peak(self) -> float:
+        return max(self.high, -self.low, 0)
+
+    def joined(self, other: Span) -> Span:
+        ends = min(self.low, other.low), max(self.high, other.high)
+        return Span(*ends, self.nans + other.nans, self.infinities + other.infinities)
+
+    def __str__(self) -> str:
+        odd = [
+            f"{count:,} {kind}"
+            for count, kind in ((self.nans, "NaN"), (self.infinities, "infinite"))
+            if count
+        ]
+        ends = f"[{self.low:.4g}, {self.high:.4g}]" if self.low <= self.high else "[]"
+        return f"{ends} with {' and '.join(odd)}" if odd else ends
+
+
 @dataclass(slots=True)
 class Fact:
     dtype: ir.DataType | None = None
@@ -46,6 +87,9 @@ class Fact:
     samples: Sequence[np.ndarray] = ()
     watched: bool = False
     """A rule asked what values it takes, so running the samples should record it."""
+    span: Span | None = None
+    spanned: bool = False
+    """The same for the span alone, which costs no memory."""
 
 
 def fact(value: ir.Value) -> Fact:
@@ -136,6 +180,15 @@ def seen(value: ir.Value | None) -> Sequence[np.ndarray]:
     array = constant(value)
     fact(value).watched = array is None
     return fact(value).samples if array is None else (array,)
+
+
+def span(value: ir.Value) -> Span | None:
+    """The range that it is known to cover: its constant's, or what the samples gave."""
+    known = fact(value)
+    if known.span is None and (array := constant(value)) is not None and array.dtype.kind not in "OSU":
+        known.span = Span.of(array)
+    known.spanned = not known.static
+    return known.span
 
 
 # The accessors below give a definite answer or decline, which keeps rules free of None checks.

@@ -82,7 +82,7 @@ def infer_node(node: ir.Node) -> None:
     else:
         results = _by_schema(node)
     for value, result in zip(node.outputs, results, strict=False):
-        result.samples = fact(value).samples
+        result.samples, result.span = fact(value).samples, fact(value).span
         value.meta["fact"] = result
     if not bodies and node.domain == "" and not node.meta["invalid"]:
         _refine(node)

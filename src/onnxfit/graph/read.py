@@ -73,6 +73,16 @@ def read_model(source: Source) -> ir.Model:
     return model
 
 
+def copy_of(model: ir.Model) -> ir.Model:
+    """One that can be edited apart. The two share their weights."""
+    copy = model.clone()
+    for value in (value for graph in copy.graphs() for node in graph for value in node.outputs):
+        value.meta.pop("fact", None)
+    copy.meta["original"] = original(model)
+    infer_graph(copy.graph)
+    return copy
+
+
 def _parse(path: Path) -> onnx.ModelProto:
     if path.is_dir():
         raise Error("this is a folder; pass the .onnx file in it")

@@ -89,12 +89,18 @@ def check_destination(output: Path, sources: list[Path]) -> None:
 
 
 @contextlib.contextmanager
-def staged(model: ir.Model, output: Path) -> Iterator[Path]:
-    """Saves the model in a hidden folder beside `output`, where it can be judged before `publish`."""
+def drafts(output: Path) -> Iterator[Path]:
+    """A hidden folder beside `output`, in which a file can be judged before `publish`."""
     # Unity does not import what lies in a folder whose name starts with a dot.
     with _writing(output), tempfile.TemporaryDirectory(prefix=".onnxfit-", dir=output.parent) as folder:
-        save(model, Path(folder, output.name))
-        yield Path(folder, output.name)
+        yield Path(folder)
+
+
+@contextlib.contextmanager
+def staged(model: ir.Model, output: Path) -> Iterator[Path]:
+    with drafts(output) as folder:
+        save(model, folder / output.name)
+        yield folder / output.name
 
 
 def publish(draft: Path, output: Path) -> None:

@@ -9,19 +9,20 @@ from typing import Any
 
 import msgspec
 
-from onnxfit.results import CheckResult, FixResult
+from onnxfit.results import FixResult
 from onnxfit.targets import Target
 
 SCHEMA_VERSION = 1
 
 
-def print_result(result: CheckResult | FixResult) -> None:
+def print_result(result: Any) -> None:
+    """Any of the verbs' results."""
     fields = dataclasses.asdict(result)
-    for shown, layout in zip(fields["layouts"], result.layouts, strict=True):
+    for shown, layout in zip(fields.get("layouts", ()), getattr(result, "layouts", ()), strict=True):
         shown["index"] = layout.index
     if isinstance(result, FixResult):
         fields["verified"] = result.verified
-    _print({"ok": result.ok} | fields)
+    _print({"ok": result.ok, "findings": []} | fields)
 
 
 def print_error(model: str, target: str | None, message: str) -> None:
@@ -57,4 +58,6 @@ def _plain(value: Any) -> Any:
     """JSON has no infinity."""
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
     return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -10,42 +10,17 @@ from collections.abc import Sequence
 
 from onnxfit.options import NEWEST_OPSET
 from onnxfit.report.console import Part, count, say, table
-from onnxfit.results import BuildResult, CheckResult, Finding, FixResult, Layout, Verification
+from onnxfit.report.debugging import print_drift
+from onnxfit.report.findings import EVIDENCE, print_finding
+from onnxfit.results import BuildResult, CheckResult, FixResult, Layout, Verification
 from onnxfit.targets import Target
 from onnxfit.units import decimal_size
 
-_PLACES_SHOWN = 4
 _CHANGE_STYLES = {"edit": "cyan", "simplify": "dim", "repair": "green"}
-_EVIDENCE = {
-    "measured": "measured",
-    "source": "read in the source, not run",
-    "docs": "from the docs or the changelog, not run",
-}
 
 
 def _subject(result: CheckResult | FixResult) -> str:
     return f"{result.model} on {result.target}" + (f" ({result.backend})" if result.backend else "")
-
-
-def _print_finding(finding: Finding) -> None:
-    style = "bold red" if finding.blocks else "bold yellow"
-    say((f"{finding.outcome}[{finding.construct}]", style), (f": {finding.message}", "bold"))
-    for node, detail in list(zip(finding.nodes, finding.details, strict=True))[:_PLACES_SHOWN]:
-        say(("  --> ", "blue"), (node, "cyan"), f": {detail}")
-    if (hidden := len(finding.nodes) - _PLACES_SHOWN) > 0:
-        say(("  --> ", "blue"), f"and {hidden:,} more (--json lists all)")
-    if finding.runtime_message:
-        say(("   = ", "blue"), f"it says: {finding.runtime_message}")
-    say(("   = ", "blue"), f"evidence: {_EVIDENCE[finding.evidence]}")
-    verdict = (
-        ("fix: ", "green")
-        if finding.fixable
-        else ("not fixable: ", "red")
-        if finding.blocks
-        else ("note: ", "")
-    )
-    say(("   = ", "blue"), verdict, finding.remedy)
-    say()
 
 
 def _verdict(result: CheckResult) -> tuple[str, str]:
@@ -66,7 +41,7 @@ def _command(*words: str) -> str:
 def print_check(result: CheckResult, arguments: Sequence[str]) -> None:
     """`arguments` are those with which `fix` would be run for the same job."""
     for finding in result.findings:
-        _print_finding(finding)
+        print_finding(finding)
     _print_interface(result)
     _print_layouts(result.layouts, "at run time" if result.ok else "at run time, once repaired")
     say(f"{_subject(result)}: ", _verdict(result))
@@ -143,7 +118,7 @@ def print_overview(results: Sequence[CheckResult]) -> None:
 
 def print_fix(result: FixResult) -> None:
     for finding in result.findings:
-        _print_finding(finding)
+        print_finding(finding)
     if result.verification is None:
         blockers = sum(finding.blocks for finding in result.findings)
         say(f"{_subject(result)}: ", (f"{count(blockers, 'blocker')} left; nothing was written", "bold red"))
@@ -176,6 +151,9 @@ def print_fix(result: FixResult) -> None:
     _print_interface(result)
     _print_layouts(result.layouts, "at run time")
     _print_verification(result.verification)
+    if result.drift:
+        say()
+        print_drift(result.drift)
     if result.output is None:
         say(("Nothing was written.", "bold red"))
     else:
@@ -183,8 +161,8 @@ def print_fix(result: FixResult) -> None:
     if isinstance(result, BuildResult):
         for file in result.files if result.files != (result.output,) else ():
             say(f"  {file}")
-        for note in result.notes:
-            say(note)
+    for note in result.notes:
+        say(note)
 
 
 def _print_verification(verification: Verification) -> None:
@@ -239,7 +217,7 @@ def print_target(target: Target) -> None:
             say(f"  {name}: {', '.join(map(str, value)) if isinstance(value, list) else value}")
         if fault.message:
             say(f"  it says: {fault.message}")
-        say(f"  evidence: {_EVIDENCE[fault.evidence]}")
+        say(f"  evidence: {EVIDENCE[fault.evidence]}")
 
 
 def _print_list(heading: str, items: Sequence[str]) -> None:

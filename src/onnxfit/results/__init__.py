@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from onnxfit.results.drift import Drift
 from onnxfit.results.memory import Footprint
 from onnxfit.results.simulation import Simulation
 
@@ -197,6 +198,11 @@ class FixResult(Report):
     memory_before: Footprint | None = None
     """That of the repaired model, before anything was done to meet the RAM budget."""
 
+    drift: Drift | None = None
+    """What the steps that change the answer have cost, if any was asked for."""
+    notes: tuple[str, ...] = ()
+    """What to know before shipping it, and what to do next."""
+
     @property
     def ok(self) -> bool:
         """True when the repaired model was written."""
@@ -213,11 +219,10 @@ class BuildResult(FixResult):
     """A repair, and what gets shipped. `output` is the Unity folder or the .rknn file."""
 
     files: tuple[Path, ...] = ()
-    notes: tuple[str, ...] = ()
-    """What to do next, and what to know first."""
     simulation: Simulation | None = None
     """For a Rockchip NPU: what the toolkit's simulator gave."""
 
     @classmethod
     def of(cls, repair: FixResult, **more: Any) -> BuildResult:
-        return cls(**(vars(repair) | more))
+        """Its notes follow those of the repair."""
+        return cls(**(vars(repair) | more | {"notes": (*repair.notes, *more.get("notes", ()))}))

@@ -32,6 +32,8 @@ class Target:
     """What `build` makes for it."""
     ram: int | None = None
     flash: int | None = None
+    weight_bytes: int | None = None
+    """What each weight takes once imported, however the file stores it. None: what it takes in the file."""
     copies: tuple[str, ...] = ()
     """What it spends a buffer on although it need not, for the memory plan."""
     evidence: Evidence = "docs"
@@ -212,6 +214,7 @@ def _resolve(file: TargetFile, family: str, asked: str, backend: str | None, par
         deploy=file.deploy or base.deploy,
         ram=base.ram if file.ram is None else units.size("ram", file.ram, binary=True),
         flash=base.flash if file.flash is None else units.size("flash", file.flash, binary=True),
+        weight_bytes=file.weight_bytes or base.weight_bytes,
         copies=base.copies if file.copies is None else tuple(file.copies),
         evidence=evidence if file.versions or file.evidence else base.evidence,
         backend=backend,

@@ -72,6 +72,7 @@ class TargetFile(_Table, frozen=True, kw_only=True):
     deploy: Literal["sentis", "barracuda", "rknn"] | None = None
     ram: int | str | None = None
     flash: int | str | None = None
+    weight_bytes: Literal[1, 2, 4] | None = None
     copies: list[Literal["padding", "reshape"]] | None = None
     unity_packages: list[str] = []
     backends: dict[str, Evidence] = {}

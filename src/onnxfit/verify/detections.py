@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from onnxfit.results import Detector
 
+Outputs = Mapping[str, np.ndarray]
 _SAME_OBJECT = 0.5  # the overlap at which benchmarks count a box as found
 
 
@@ -29,7 +30,7 @@ class Boxes:
         return Boxes(self.corners[rows], self.scores[rows], self.labels[rows], self.extras[rows])
 
 
-def detections(detector: Detector, outputs: Mapping[str, np.ndarray]) -> Boxes:
+def detections(detector: Detector, outputs: Outputs) -> Boxes:
     """The finished detections of the first image, best first."""
     found = candidates(detector, outputs)
     passing = np.flatnonzero(found.scores > np.float32(detector.conf))
@@ -39,7 +40,7 @@ def detections(detector: Detector, outputs: Mapping[str, np.ndarray]) -> Boxes:
     return found.at(suppress(found.corners, found.labels, detector.iou, detector.max_det))
 
 
-def candidates(detector: Detector, outputs: Mapping[str, np.ndarray]) -> Boxes:
+def candidates(detector: Detector, outputs: Outputs) -> Boxes:
     """Every box of the first image, with its best class. A score that is NaN is never the best."""
     arrays = [np.asarray(outputs[name]) for name in detector.outputs]
     if detector.form in ("stripped", "embedded"):
@@ -48,7 +49,9 @@ def candidates(detector: Detector, outputs: Mapping[str, np.ndarray]) -> Boxes:
         return Boxes(boxes, scores, labels.astype(np.int64), rest)
     if detector.form == "split":
         raise ValueError("split outputs are not decoded")
-    table = arrays[0][0].astype(np.float32)
+    table = np.concatenate(arrays, 2 if detector.head == "yolov5" else 1)[0].astype(
+        np.float32
+    )  # --int8 splits it
     if detector.form == "rows":
         return Boxes(table[:, :4], table[:, 4], np.nan_to_num(table[:, 5]).astype(np.int64), table[:, 6:])
     table, first = (table, 5) if detector.head == "yolov5" else (table.T, 4)
@@ -92,3 +95,32 @@ def unmatched(wanted: Boxes, found: Boxes) -> Boxes:
         for box, label in zip(wanted.corners, wanted.labels, strict=True)
     ]
     return wanted.at(np.flatnonzero(missing))
+
+
+def object_error(
+    detector: Detector, pairs: Sequence[tuple[Outputs, Outputs]]
+) -> tuple[float, int, int, int] | None:
+    """The relative error in the objects' scores, how many objects there were, and how many are lost and new.
+
+    An object's score on the other side is the nearest that its class has in much the same place there, so
+    one that slips just under the threshold counts for little. None if neither side finds anything.
+    """
+    scores, before, lost, new = [], 0, 0, 0
+    for ours, theirs in pairs:
+        found = detections(detector, ours), detections(detector, theirs)
+        added = unmatched(found[1], found[0])
+        before, lost, new = before + len(found[0]), lost + len(unmatched(*found)), new + len(added)
+        scores += zip(found[0].scores, _scores_at(found[0], candidates(detector, theirs)), strict=True)
+        scores += zip(_scores_at(added, candidates(detector, ours)), added.scores, strict=True)
+    if not scores:
+        return None
+    a, b = np.array(scores, np.float64).T
+    return float(np.linalg.norm(a - b) / np.linalg.norm(np.maximum(a, b))), before, lost, new
+
+
+def _scores_at(objects: Boxes, every: Boxes) -> list[float]:
+    found = []
+    for box, label, score in zip(objects.corners, objects.labels, objects.scores, strict=True):
+        near = every.scores[(every.labels == label) & (overlap(box, every.corners) >= _SAME_OBJECT)]
+        found.append(min(near, key=lambda other: abs(other - score), default=0))
+    return found

@@ -1,4 +1,4 @@
-"""Holds what the user asked to change to its plain definition, and measures what approximates."""
+"""Holds frozen inputs and cuts to their plain definition."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from onnxfit.verify import generate
 from onnxfit.verify.probing import probe, tensors_of
 from onnxfit.verify.samples import Sample
 from onnxfit.verify.tolerance import compare
-from onnxfit.verify.verifier import is_half_precision, run_original
+from onnxfit.verify.verifier import is_half_precision
 
 
 def carried_to_cut(whole: ir.Model, part: ir.Model, samples: list[Sample], frozen: Tensors) -> list[Sample]:
@@ -47,16 +47,3 @@ def edit_problem(whole: ir.Model, edited: ir.Model, frozen: Tensors) -> str | No
                 return f"After the edits, output '{name}' {problem}."
         return None
     raise failure
-
-
-def drift(before: ir.Model, after: ir.Model, samples: list[Sample]) -> float | None:
-    """The largest difference in any output, or None if the two cannot be run."""
-    try:
-        with probe(before) as exact, probe(after) as approximate:
-            runs, _ = run_original(exact, before, samples)
-            results = [(run.outputs, approximate.run(run.sample.feeds)) for run in runs]
-    except RunError:
-        return None
-    return max(
-        compare(array, found[name]).largest for expected, found in results for name, array in expected.items()
-    )

@@ -8,10 +8,11 @@ from collections.abc import Collection, Iterator
 import numpy as np
 import onnx_ir as ir
 
+from onnxfit.graph.editor import remove_unused
 from onnxfit.graph.facts import constant, fact, make_constant
-from onnxfit.graph.runtime import RunError, Session
+from onnxfit.graph.runtime import Session
+from onnxfit.graph.schemas import is_random
 from onnxfit.rules.common import operand, optional
-from onnxfit.verify.samples import Sample
 
 FED = "{}/fed"
 
@@ -28,15 +29,24 @@ def tensors_of(model: ir.Model) -> dict[str, ir.Value]:
 
 
 @contextlib.contextmanager
-def probe(model: ir.Model, expose: Collection[str] = (), feed: Collection[str] = ()) -> Iterator[Session]:
-    """A session that also returns the tensors in `expose`.
+def probe(
+    model: ir.Model,
+    expose: Collection[str] = (),
+    feed: Collection[str] = (),
+    only: bool = False,
+    seeded: bool = False,
+) -> Iterator[Session]:
+    """A session that also returns the tensors in `expose`, or `only` those.
 
     The readers of each tensor in `feed` read an input named `FED.format(name)` instead.
+    With `seeded`, random operators draw the same in every session.
     """
     copy = model.clone()
     known, tensors = tensors_of(model), {**copy.graph.initializers, **tensors_of(copy)}
     for node in copy.graph:
         node.name = None  # ONNX Runtime refuses repeated names, which other runtimes do not mind
+        if seeded and is_random(node):
+            node.attributes["seed"] = ir.AttrFloat32("seed", 1)
     _make_weights_unsigned(model, copy)
     for name in feed:
         dtype = fact(known[name]).dtype
@@ -44,9 +54,13 @@ def probe(model: ir.Model, expose: Collection[str] = (), feed: Collection[str] =
         copy.graph.inputs.append(source)
         for reader, index in list(tensors[name].uses()):
             reader.replace_input_with(index, source)
-    copy.graph.outputs.extend(
-        [tensors[name] for name in dict.fromkeys(expose) if not tensors[name].is_graph_output()]
-    )
+    kept = [] if only else list(copy.graph.outputs)
+    copy.graph.outputs[:] = [
+        *kept,
+        *(tensors[name] for name in dict.fromkeys(expose) if tensors[name] not in kept),
+    ]
+    if only:
+        remove_unused(copy)
     with Session(copy) as session:
         yield session
 
@@ -71,22 +85,3 @@ def _make_weights_unsigned(model: ir.Model, copy: ir.Model) -> None:
             shifted.name = f"unsigned/{index}/{position}"
             copy.graph.register_initializer(shifted)
             twin.replace_input_with(position, shifted)
-
-
-def observe(model: ir.Model, samples: list[Sample]) -> None:
-    """Records what the samples give each tensor that a rule has asked about. Raises RunError if it cannot."""
-    watched = {name: value for name, value in tensors_of(model).items() if fact(value).watched}
-    for value in model.graph.inputs:
-        fact(value).samples = [sample.feeds[str(value.name)] for sample in samples]
-    if not watched:
-        return
-    with probe(model, watched) as session:
-        runs = []
-        for sample in samples:
-            try:
-                results = session.run(sample.feeds)
-            except RunError as error:
-                raise RunError(f"{sample.name}: {error}") from None
-            runs.append(results)
-    for name, value in watched.items():
-        fact(value).samples = [results[name] for results in runs]

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from onnxfit.results.drift import OutputError
+
+_SCALES_APART, _LEAST_SCORE = 64, 0.05
 _LEAST_MASK = 9e3  # BERT adds -10,000 to the scores that it hides
 
 
@@ -92,3 +96,63 @@ def why_uninformative(runs: list[Any]) -> str | None:
     if len(arrays) > 1 and all(np.array_equal(arrays[0], other, equal_nan=True) for other in arrays[1:]):
         return "is the same for every input"
     return None
+
+
+def relative_error(expected: np.ndarray, found: np.ndarray) -> float:
+    """The size of the difference as a share of the expected tensor's, by the root of the sum of squares.
+
+    Where scores lie beside far larger values, such as boxes in pixels, they are also judged apart.
+    """
+    with np.errstate(all="ignore"):
+        a, b = expected.astype(np.float64), found.astype(np.float64)
+        same = (a == b) | (np.isnan(a) & np.isnan(b))
+        errors = np.where(same, 0, np.nan_to_num(np.abs(a - b), nan=np.inf, posinf=np.inf))
+        sizes = np.where(np.isfinite(a) & (a > -_LEAST_MASK) | ~same, np.nan_to_num(np.abs(a), posinf=0), 0)
+        parts = [(errors, sizes)]
+        for axis in range(a.ndim if a.size and np.squeeze(a).ndim > 1 else 0):
+            peaks = sizes.max(axis=tuple(other for other in range(a.ndim) if other != axis))
+            small = peaks < peaks.max() / _SCALES_APART
+            if small.any() and peaks[small].max() > _LEAST_SCORE:
+                parts.append((errors.compress(small, axis), sizes.compress(small, axis)))
+        shares = (np.linalg.norm(e.ravel()) / np.linalg.norm(s.ravel()) for e, s in parts if e.any())
+        return float(max(shares, default=0))
+
+
+def output_error(
+    name: str, pairs: Sequence[tuple[Any, Any]], tolerance: float | None = None, half_precision: bool = False
+) -> OutputError:
+    """Of one output over several runs. Without a tolerance, it must agree as a repair must."""
+    largest, relative, cosine, problem = 0.0, 0.0, 1.0, None
+    for expected, found in pairs:
+        is_numeric = all(isinstance(x, np.ndarray) and x.dtype.kind not in "OSU" for x in (expected, found))
+        if is_numeric and expected.dtype != found.dtype:
+            common = np.float64 if "f" in (expected.dtype.kind, found.dtype.kind) else np.int64
+            expected, found = expected.astype(common), found.astype(common)
+        difference = (
+            Difference(np.inf, "is missing") if found is None else compare(expected, found, half_precision)
+        )
+        error, alike = (np.inf, 0.0) if difference.problem else (0.0, 1.0)
+        if is_numeric and expected.shape == found.shape:
+            error, alike = relative_error(expected, found), _cosine(expected, found)
+        largest, relative, cosine = max(largest, difference.largest), max(relative, error), min(cosine, alike)
+        if tolerance is None or error > tolerance:
+            problem = (
+                problem
+                or difference.problem
+                or ("is beyond the tolerance" if tolerance is not None else None)
+            )
+    return OutputError(
+        name=name,
+        max_error=largest,
+        relative_error=relative,
+        cosine=cosine,
+        agrees=not problem,
+        problem=problem,
+    )
+
+
+def _cosine(expected: np.ndarray, found: np.ndarray) -> float:
+    a, b = (np.nan_to_num(x.astype(np.float64).ravel(), posinf=0, neginf=0) for x in (expected, found))
+    with np.errstate(all="ignore"):
+        lengths = np.linalg.norm(a) * np.linalg.norm(b)
+        return float(a @ b / lengths) if 0 < lengths < np.inf else float(np.array_equal(a, b))

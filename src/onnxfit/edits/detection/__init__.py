@@ -11,9 +11,9 @@ from onnxfit import units
 from onnxfit.edits.detection import endings, metadata
 from onnxfit.edits.detection.heads import Head, recognise, with_outputs
 from onnxfit.graph import facts, signature
-from onnxfit.graph.bodies import reads
 from onnxfit.graph.editor import Editor, remove_unused
 from onnxfit.graph.facts import Decline
+from onnxfit.graph.flow import downstream
 from onnxfit.options import Options
 from onnxfit.results import Change, Detector, Error
 from onnxfit.verify.probing import tensors_of
@@ -82,9 +82,9 @@ def _thresholds(options: Options) -> dict[str, Any]:
 
 
 def _source(head: Head, wanted: str) -> Detector:
+    if head.detector.form in ("stripped", "embedded"):
+        raise Error(f"--nms {wanted}: this model's ending was replaced already; start from the export")
     if head.detector.head == "end2end" and wanted != "split":
-        if head.detector.form != "rows":
-            raise Error(f"--nms {wanted}: this model's ending was replaced already; start from the export")
         return head.detector  # it has no NMS to take out, and its own picking is part of its answer
     if head.raw is None:
         raise Error(
@@ -110,11 +110,8 @@ def _replace_ending(model: ir.Model, source: Detector, form: str) -> list[ir.Val
         raise Decline(f"it takes {batch} images at once; export it with a batch of 1, or use --nms strip")
     op = editor.builder()
     built = getattr(endings, form)(op, table, source)
-    downstream = {table}
-    for node in graph:
-        if not downstream.isdisjoint(reads(node)):
-            downstream.update(node.outputs)
-    others = [value for value in graph.outputs if value not in downstream]
+    replaced = downstream(graph, [table])
+    others = [value for value in graph.outputs if value not in replaced]
     for value in (*graph.initializers.values(), *tensors_of(model).values()):
         if value.name in built:
             if value is table or value in others:

@@ -46,9 +46,9 @@ def recognise(model: ir.Model, asked: str | None, labels: tuple[str, ...]) -> He
     for value in outputs:
         if raw := reader.by_structure(value) or reader.by_metadata(value):
             return Head(raw, raw)
+    if finished := reader.finished():
+        return Head(finished, None)
     inner = reader.inner_raw()
-    if inner and tuple(value.name for value in model.graph.outputs[:3]) == FINISHED:
-        return Head(reader.finished(inner), inner)
     kind = reader.picker()
     for value in outputs if kind and (inner or labels) else ():
         if rows := reader.rows(value, kind, inner):
@@ -131,13 +131,28 @@ class _Reader:
             **({"max_det": count} if count else {}) | _thresholds(self.model),
         )
 
-    def finished(self, inner: Detector) -> Detector:
+    def finished(self) -> Detector | None:
         """Outputs that an earlier --nms made."""
-        head: Any = "end2end" if self.picker() == "end2end" else inner.head
-        form: Any = "stripped" if len(_sizes(self.model.graph.outputs[0])) == 3 else "embedded"
-        return with_outputs(
-            replace(inner, head=head), form, list(self.model.graph.outputs[: 3 + bool(inner.extras)])
+        outputs = [value for value in self.model.graph.outputs if value is not self.prototypes]
+        ranks = [len(_sizes(value)) for value in outputs]
+        if tuple(value.name for value in outputs[:3]) != FINISHED or ranks[:3] not in ([3, 2, 2], [2, 1, 1]):
+            return None
+        head = "yolov5" if any(len(_sizes(node.outputs[0])) == 5 for node in self.model.graph) else "yolov8"
+        best = [node for node in self.model.graph if node.op_type == "ArgMax"]
+        found = self._detector(
+            head="end2end" if self.picker() == "end2end" else head,
+            form="raw",
+            outputs=(),
+            layout="",
+            box_format=None,
+            classes=_sizes(operand(best[-1]))[attribute(best[-1], "axis")]
+            if best
+            else len(self.labels) or None,
+            candidates=None,
+            extras=_sizes(outputs[3])[-1] or 0 if outputs[3:] else 0,
+            **_thresholds(self.model),
         )
+        return with_outputs(found, "stripped" if ranks[0] == 3 else "embedded", outputs[:4])
 
     def _by_shape(self, value: ir.Value, head: str) -> Detector | None:
         _, width, count = _sizes(value)

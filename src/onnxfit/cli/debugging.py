@@ -1,0 +1,63 @@
+"""The commands `compare`, `trace` and `explain`."""
+
+from __future__ import annotations
+
+import sys
+from functools import partial
+from typing import Any
+
+import click
+
+import onnxfit
+from onnxfit.cli.shared import attempt, finish, json_option, options_of
+from onnxfit.options import CompareOptions, TraceOptions
+
+
+@click.command()
+@click.argument("a")
+@click.argument("b")
+@options_of(CompareOptions)
+@json_option
+def compare(a: str, b: str, as_json: bool, **options: Any) -> None:
+    """Say whether two models agree, and at which tensor they part.
+
+    B may also be what a device computed: an .npz, an .npy, a .txt, or raw bytes in a .bin or .raw file.
+    """
+    from onnxfit.report import debugging, jsonlines
+
+    result = attempt(partial(onnxfit.compare, a, b, **options), f"Comparing {a} and {b}", as_json, a)
+    (jsonlines.print_result if as_json else debugging.print_compare)(result)
+    finish(result.ok)
+
+
+@click.command()
+@click.argument("model")
+@options_of(TraceOptions)
+@click.option("--all", "everything", is_flag=True, help="Print every tensor, and not only the widest.")
+@json_option
+def trace(model: str, everything: bool, as_json: bool, **options: Any) -> None:
+    """Give each tensor's range on real input, the first NaN, and the risks of float16 and int8."""
+    from onnxfit.report import debugging, jsonlines
+
+    result = attempt(partial(onnxfit.trace, model, **options), f"Tracing {model}", as_json, model)
+    if as_json:
+        jsonlines.print_result(result)
+    else:
+        debugging.print_trace(result, everything)
+    finish(result.ok)
+
+
+@click.command()
+@click.argument("text", nargs=-1, required=True)
+@json_option
+def explain(text: tuple[str, ...], as_json: bool) -> None:
+    """Give the cause and the cure, for a construct's name or an error pasted from Unity or RKNN.
+
+    With - as TEXT, read a whole log from standard input.
+    """
+    from onnxfit.report import debugging, jsonlines
+
+    pasted = sys.stdin.buffer.read().decode(errors="replace") if text == ("-",) else " ".join(text)
+    result = onnxfit.explain(pasted)
+    (jsonlines.print_result if as_json else debugging.print_explanations)(result)
+    finish(result.ok)

@@ -1,0 +1,167 @@
+"""`export`: from a PyTorch module to a file that is verified against the module itself."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import logging
+import tempfile
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from onnxfit import pipeline
+from onnxfit.graph import write
+from onnxfit.graph.read import read_model
+from onnxfit.graph.runtime import RunError, Tensors
+from onnxfit.options import FixOptions
+from onnxfit.results import Error, FixResult, Verification
+from onnxfit.targets import Target
+from onnxfit.verify.probing import probe
+from onnxfit.verify.tolerance import compare
+from onnxfit.verify.verifier import is_half_precision
+
+
+def export(
+    module: Any,
+    example_inputs: Any,
+    target: Target,
+    output: Path,
+    exporter: Mapping[str, Any],
+    options: FixOptions,
+) -> FixResult:
+    """`exporter` holds more arguments for torch.onnx.export."""
+    torch = _torch()
+    if not isinstance(module, torch.nn.Module):
+        raise Error(f"export takes a torch.nn.Module, and not a {type(module).__name__}")
+    keywords = dict(example_inputs) if isinstance(example_inputs, Mapping) else {}
+    is_several = isinstance(example_inputs, tuple | list)
+    arguments = () if keywords else tuple(example_inputs) if is_several else (example_inputs,)
+    write.check_destination(output, [])
+    with write.drafts(output) as folder, tempfile.TemporaryDirectory() as scratch:
+        exported = Path(scratch, "model.onnx")
+        with _evaluating(module), torch.no_grad():
+            given = _arrays([arguments, keywords])  # first, as a module may change its input in place
+            expected = _export(module, arguments, keywords, exported, exporter)
+        names = [str(value.name) for value in read_model(exported).graph.inputs]
+        if len(names) != len(given):
+            raise Error(
+                f"the exporter made {len(names)} inputs of {len(given)} tensors; leave out those unused"
+            )
+        feeds = dict(zip(names, given, strict=True))
+        with_example: FixOptions = {**options, "sample": options.get("sample") or feeds}
+        result = pipeline.fix(exported, target, folder / output.name, with_example)
+        result = replace(result, model=type(module).__name__)
+        if result.output is None or result.verification is None:
+            return result
+        # An edit changes what is fed or given, and is verified against the export.
+        is_edited = any(
+            change.kind == "edit" and change.rewrite not in ("scrub", "shape") for change in result.changes
+        )
+        verification = _against_module(
+            exported if is_edited else result.output, feeds, expected, result.verification
+        )
+        if verification.status == "mismatch":
+            return replace(result, verification=verification, output=None)
+        write.publish(result.output, output)
+    return replace(result, verification=verification, output=output)
+
+
+def _torch() -> Any:
+    try:
+        import onnxscript  # noqa: F401 (PyTorch's exporter needs it, and does not install it)
+        import torch
+    except ImportError as error:
+        raise Error(f"export needs {error.name}; install onnxfit with its extra, as onnxfit[torch]") from None
+    return torch
+
+
+@contextlib.contextmanager
+def _evaluating(module: Any) -> Iterator[None]:
+    """Each part gets its own mode back: a frozen BatchNorm in a module in training stays frozen."""
+    modes = [(part, part.training) for part in module.modules()]
+    module.eval()
+    try:
+        yield
+    finally:
+        for part, training in modes:
+            part.training = training
+
+
+def _export(
+    module: Any, arguments: tuple[Any, ...], keywords: dict[str, Any], path: Path, exporter: Mapping[str, Any]
+) -> list[np.ndarray]:
+    """Returns the module's own outputs."""
+    try:
+        expected = _arrays(module(*arguments, **keywords))
+    except Exception as error:
+        raise Error(f"the module does not run on example_inputs: {error}") from error
+    try:
+        with _quiet():
+            _torch().onnx.export(
+                module, arguments, path, kwargs=keywords, **{"dynamo": True, "verbose": False, **exporter}
+            )
+    except Exception as error:
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise Error(f"PyTorch cannot export the module: {cause}") from error
+    return expected
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    loggers = {logger: logger.level for logger in map(logging.getLogger, ("torch.onnx", "onnxscript"))}
+    try:
+        for logger in loggers:
+            logger.setLevel(logging.ERROR)
+        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
+            yield
+    finally:
+        for logger, level in loggers.items():
+            logger.setLevel(level)
+
+
+def _arrays(nested: Any) -> list[np.ndarray]:
+    """The tensors in it, in the order in which the exporter flattens them."""
+    if isinstance(nested, _torch().Tensor):
+        return [nested.detach().cpu().numpy().copy()]
+    parts = (
+        nested.values() if isinstance(nested, Mapping) else nested if isinstance(nested, tuple | list) else ()
+    )
+    return [array for part in parts for array in _arrays(part)]
+
+
+def _against_module(
+    path: Path, feeds: Tensors, expected: Sequence[np.ndarray], so_far: Verification
+) -> Verification:
+    model = read_model(path)
+    try:
+        with probe(model) as session:
+            found = session.run(feeds)
+    except RunError as error:
+        return replace(
+            so_far,
+            status="unverified",
+            notes=(*so_far.notes, f"It was not compared with the module: {error}"),
+        )
+    if len(found) != len(expected):
+        return replace(
+            so_far,
+            status="mismatch",
+            notes=(f"It has {len(found)} outputs, and the module {len(expected)}.",),
+        )
+    differences = {
+        name: compare(ours, found[name], is_half_precision(model))
+        for name, ours in zip(found, expected, strict=True)
+    }
+    largest = max(so_far.max_error or 0, *(each.largest for each in differences.values()))
+    problems = tuple(
+        f"Against the module, output '{name}' {each.problem}."
+        for name, each in differences.items()
+        if each.problem
+    )
+    notes = problems or (*so_far.notes, "It agrees with the module's own outputs on example_inputs.")
+    return replace(so_far, status="mismatch" if problems else so_far.status, max_error=largest, notes=notes)

@@ -1,0 +1,60 @@
+"""Values that a narrower type cannot hold. They show only in constants, and on samples."""
+
+from __future__ import annotations
+
+import numpy as np
+import onnx_ir as ir
+
+from onnxfit.graph import facts
+from onnxfit.graph.facts import Span
+from onnxfit.rules.registry import Possible, construct
+
+FLOAT16_MAX = float(np.finfo(np.float16).max)
+_MASK = -1e38  # at or below this a value stands for -inf, which is what it becomes
+_FEWEST_LEVELS = 4  # of int8's 256
+
+
+def beyond_float16(value: ir.Value) -> bool:
+    span = facts.span(value) if facts.is_float(value) else None
+    return span is not None and (span.high > FLOAT16_MAX or _MASK < span.low < -FLOAT16_MAX)
+
+
+@construct("float16-overflow")
+def float16_overflow(node: ir.Node) -> str | None:
+    """A tensor that passes 65,504, and so becomes infinite in float16.
+
+    ONNX Runtime on a CPU computes in float32 and hides this. Squares in a hand-written normalization and
+    an input in 0..255 are the usual causes.
+    """
+    over = [value for value in node.outputs if not facts.is_static(value) and beyond_float16(value)]
+    if not over or any(beyond_float16(value) for value in node.inputs if value and _is_computed(value)):
+        return None  # an overflow is named where it starts
+    return f"'{over[0].name}' is in {facts.span(over[0])}, and float16 ends at 65,504"
+
+
+@construct("mixed-scales", "Concat")
+def mixed_scales(node: ir.Node, *, always_quantized: bool = False) -> str | None:
+    """A Concat of parts so unlike in size that one int8 scale would erase the smaller.
+
+    YOLO joins boxes in pixels to scores below 1, and every score then rounds to 0. `--int8` and
+    `--nms strip` give each part an output of its own.
+    """
+    spans = [facts.span(value) if value and facts.is_float(value) else None for value in node.inputs]
+    parts = {
+        value: span for value, span in zip(node.inputs, spans, strict=True) if span and _is_computed(value)
+    }
+    step = max((_width(span) for span in spans if span), default=0) / 255
+    erased = [value for value, span in parts.items() if value and 0 < _width(span) < _FEWEST_LEVELS * step]
+    if not erased:
+        return None
+    detail = f"'{erased[0].name}' is in {parts[erased[0]]}, and one step of int8 would be {step:.3g}"
+    return detail if always_quantized else Possible(detail)
+
+
+def _is_computed(value: ir.Value | None) -> bool:
+    return value is not None and value.producer() is not None and not facts.is_static(value)
+
+
+def _width(span: Span) -> float:
+    """A quantizer's range always holds 0."""
+    return max(span.high, 0) - min(span.low, 0)

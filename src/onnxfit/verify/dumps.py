@@ -1,0 +1,72 @@
+"""Tensors captured on a device: an .npz, an .npy, numbers as text, or raw bytes."""
+
+from __future__ import annotations
+
+import re
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from onnxfit.graph.runtime import Tensors
+from onnxfit.results import Error
+from onnxfit.textfile import read_text
+
+SUFFIXES = (".bin", ".csv", ".dat", ".dump", ".npy", ".npz", ".raw", ".txt")
+UNNAMED = ""
+
+
+def read_dump(path: Path) -> Tensors:
+    """By name where the file has names, and otherwise under `UNNAMED`. Raw bytes stay bytes for now."""
+    try:
+        if path.suffix.lower() in (".csv", ".txt"):
+            return {UNNAMED: np.array(re.findall(r"[^\s,;\[\]]+", read_text("the dump", path)), np.float64)}
+        if path.suffix.lower() not in (".npy", ".npz"):
+            return {UNNAMED: np.frombuffer(path.read_bytes(), "V1")}
+        with path.open("rb") as file:
+            loaded = np.load(file, allow_pickle=False)
+            return {UNNAMED: loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        cause = "it holds no plain NumPy arrays" if "pickle" in str(error) else error
+        raise Error(f"{path}: cannot read it: {getattr(error, 'strerror', None) or cause}") from None
+
+
+def as_outputs(dump: Mapping[str, np.ndarray], expected: Tensors, others: set[str]) -> Tensors:
+    """The model's outputs that the dump holds: by name, or else by size. `others` are names that are none."""
+    found = {name: dump[name] for name in expected if name in dump}
+    for key in (key for key in dump if key not in expected and key not in others):
+        left = {name: array for name, array in expected.items() if name not in found}
+        found |= _claim(dump[key], left) or (_claim_all(dump[key], left) if key == UNNAMED else {})
+    for name in (name for name, array in found.items() if array.dtype.kind not in "biuf"):
+        raise Error(f"the dump's '{name}' holds no numbers")
+    if not found:
+        held = ", ".join(
+            f"{array.size:,} {'bytes' if array.dtype.kind == 'V' else 'values'}" + (key and f" as '{key}'")
+            for key, array in dump.items()
+        )
+        sizes = ", ".join(f"'{name}' has {array.size:,} values" for name, array in expected.items())
+        raise Error(f"the dump fits no output of the model: it holds {held or 'nothing'}, and {sizes}")
+    return found
+
+
+def _claim(array: np.ndarray, outputs: Tensors) -> Tensors:
+    for name, expected in outputs.items():
+        if (values := _values(array, expected.size, expected.dtype)) is not None:
+            return {name: values}
+    return {}
+
+
+def _claim_all(array: np.ndarray, outputs: Tensors) -> Tensors:
+    """All the outputs, back to back."""
+    ends = np.cumsum([each.size for each in outputs.values()])
+    values = _values(array, ends[-1], np.dtype(np.float32))
+    return {} if values is None else dict(zip(outputs, np.split(values.ravel(), ends[:-1]), strict=True))
+
+
+def _values(array: np.ndarray, count: int, like: np.dtype) -> np.ndarray | None:
+    if array.dtype.kind != "V":
+        return array if array.size == count else None
+    kinds = ("<f4", "<f2", "<f8") if like.kind == "f" else (like, "<i4", "<i8")
+    return next((array.view(kind) for kind in kinds if np.dtype(kind).itemsize * count == array.size), None)
