@@ -91,7 +91,7 @@ def _nearest(ours: Digests, theirs: Digests) -> dict[str, str]:
     for side, found in enumerate((ours, theirs)):
         for name, digest in found.items():
             by_size[digest.size][side].append(name)
-    nearest = {}
+    nearest: dict[str, str] = {}
     for names, others in by_size.values():
         if not others:
             continue

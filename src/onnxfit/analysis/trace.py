@@ -59,8 +59,9 @@ def ranges(model: ir.Model, spans: Mapping[str, Span]) -> tuple[TensorRange, ...
             rows.append(
                 TensorRange(
                     tensor=str(value.name),
-                    node=node and facts.label(node),
-                    op_type=node and node.op_type,
+                    node=facts.label(node) if node else None,
+                    op_type=node.op_type if node else None,
+                    dtype=dtype.name.lower() if (dtype := facts.fact(value).dtype) else None,
                     low=span.low if is_finite else None,
                     high=span.high if is_finite else None,
                     nans=span.nans,
@@ -125,10 +126,9 @@ def _first(model: ir.Model, kind: str) -> Places:
 
 def _unnormalized(model: ir.Model) -> Iterator[tuple[str, str]]:
     for value in model.graph.inputs:
-        span = facts.span(value)
-        if span and facts.is_float(value) and channel_axis(value) is not None and span.peak > _LIKE_PIXELS:
-            if not _is_rescaled(value):
-                yield str(value.name), f"it is in {span}, and nothing in the model scales it"
+        span, is_image = facts.span(value), facts.is_float(value) and channel_axis(value) is not None
+        if span and is_image and span.peak > _LIKE_PIXELS and not _is_rescaled(value):
+            yield str(value.name), f"it is in {span}, and nothing in the model scales it"
 
 
 def _is_rescaled(value: ir.Value) -> bool:

@@ -81,7 +81,7 @@ def approximate(model: ir.Model, given: Names) -> list[Change]:
     for name in dict.fromkeys(names):
         if name not in SWAPS:
             raise Error(
-                f"--approximate: there is no '{name}'{suggestion(name, SWAPS)}; choose from {', '.join(SWAPS)}"
+                f"--approximate: there is no '{name}'{suggestion(name, SWAPS)}; use {', '.join(SWAPS)}"
             )
         editor, places = Editor(model), []
         for node in list(model.graph.all_nodes()):

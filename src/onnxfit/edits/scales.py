@@ -1,4 +1,4 @@
-"""Takes apart what a model joins only to hand it over, so that each part can have an int8 scale of its own."""
+"""Takes apart what a model joins only to hand it over, so that each part gets its own int8 scale."""
 
 from __future__ import annotations
 

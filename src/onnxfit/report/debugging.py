@@ -76,7 +76,9 @@ def _peak(row: TensorRange) -> float:
 
 
 def print_trace(result: TraceResult, everything: bool) -> None:
-    widest = sorted((row for row in result.tensors if row.node), key=_peak)[-_WIDEST_SHOWN:]
+    widest = sorted((row for row in result.tensors if row.node and "int" not in str(row.dtype)), key=_peak)[
+        -_WIDEST_SHOWN:
+    ]
     chosen = {row.tensor for row in widest}
     shown = [row for row in result.tensors if everything or row.node is None or row.tensor in chosen]
     rows: list[list[Part]] = [

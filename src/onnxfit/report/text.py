@@ -16,6 +16,7 @@ from onnxfit.results import BuildResult, CheckResult, FixResult, Layout, Verific
 from onnxfit.targets import Target
 from onnxfit.units import decimal_size
 
+_NAMES_SHOWN = 4
 _CHANGE_STYLES = {"edit": "cyan", "simplify": "dim", "repair": "green"}
 
 
@@ -126,7 +127,8 @@ def print_fix(result: FixResult) -> None:
         return
     say((_subject(result), "bold"))
     for change in result.changes:
-        places = change.nodes[0] if len(change.nodes) == 1 else count(len(change.nodes), "place")
+        named = len(change.nodes) <= (_NAMES_SHOWN if change.kind == "edit" else 1)
+        places = ", ".join(change.nodes) if named else count(len(change.nodes), "place")
         title = "simplify" if change.kind == "simplify" else change.construct or change.rewrite
         error = "" if change.error is None else f" This changes the outputs by up to {change.error:.2g}."
         say(
@@ -150,7 +152,7 @@ def print_fix(result: FixResult) -> None:
     say()
     _print_interface(result)
     _print_layouts(result.layouts, "at run time")
-    _print_verification(result.verification)
+    _print_verification(result.verification, result.drift is not None)
     if result.drift:
         say()
         print_drift(result.drift)
@@ -165,8 +167,9 @@ def print_fix(result: FixResult) -> None:
         say(note)
 
 
-def _print_verification(verification: Verification) -> None:
+def _print_verification(verification: Verification, is_lossy: bool) -> None:
     inputs = f"{count(len(verification.inputs), 'input')} in ONNX Runtime"
+    inputs += ", apart from the lossy steps" * is_lossy
     if verification.status == "verified":
         say(("Verified", "bold green"), f" on {inputs}: the largest error is {verification.max_error:.2g}.")
     elif verification.status == "inconclusive":

@@ -225,4 +225,5 @@ class BuildResult(FixResult):
     @classmethod
     def of(cls, repair: FixResult, **more: Any) -> BuildResult:
         """Its notes follow those of the repair."""
-        return cls(**(vars(repair) | more | {"notes": (*repair.notes, *more.get("notes", ()))}))
+        more["notes"] = (*repair.notes, *more.get("notes", ()))
+        return cls(**(vars(repair) | more))

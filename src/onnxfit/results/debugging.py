@@ -53,6 +53,7 @@ class TensorRange:
     node: str | None
     """None for an input."""
     op_type: str | None
+    dtype: str | None
     low: float | None
     high: float | None
     """Of its finite values. None if it has none."""

@@ -11,7 +11,7 @@ from onnxfit.rules.registry import Possible, construct
 
 FLOAT16_MAX = float(np.finfo(np.float16).max)
 _MASK = -1e38  # at or below this a value stands for -inf, which is what it becomes
-_FEWEST_LEVELS = 4  # of int8's 256
+_FEWEST_LEVELS, _FEWEST_FOR_SCORES = 4, 16  # of int8's 256
 
 
 def beyond_float16(value: ir.Value) -> bool:
@@ -44,7 +44,9 @@ def mixed_scales(node: ir.Node, *, always_quantized: bool = False) -> str | None
         value: span for value, span in zip(node.inputs, spans, strict=True) if span and _is_computed(value)
     }
     step = max((_width(span) for span in spans if span), default=0) / 255
-    erased = [value for value, span in parts.items() if value and 0 < _width(span) < _FEWEST_LEVELS * step]
+    erased = [
+        value for value, span in parts.items() if value and 0 < _width(span) < _levels_needed(span) * step
+    ]
     if not erased:
         return None
     detail = f"'{erased[0].name}' is in {parts[erased[0]]}, and one step of int8 would be {step:.3g}"
@@ -53,6 +55,10 @@ def mixed_scales(node: ir.Node, *, always_quantized: bool = False) -> str | None
 
 def _is_computed(value: ir.Value | None) -> bool:
     return value is not None and value.producer() is not None and not facts.is_static(value)
+
+
+def _levels_needed(span: Span) -> int:
+    return _FEWEST_FOR_SCORES if 0 <= span.low <= span.high <= 1 else _FEWEST_LEVELS
 
 
 def _width(span: Span) -> float:

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 
 import onnx_ir as ir
 
-from onnxfit import units
 from onnxfit.graph import facts
 from onnxfit.graph.facts import fact
 from onnxfit.graph.weights import stored_tensors
 from onnxfit.options import Options
 from onnxfit.results import Finding
 from onnxfit.targets import Target
+from onnxfit.units import decimal_size, size
 
 CAUSE = "download-size"
 _LARGEST_SHOWN = 3
@@ -22,7 +22,7 @@ _PER_NODE = 32  # bytes that a node takes beside its names
 def findings(model: ir.Model, target: Target, options: Options) -> tuple[Finding, ...]:
     if (given := options.get("max_size")) is None:
         return ()
-    budget, sizes = units.size("--max-size", given), dict(_shipped_weights(model, target))
+    budget, sizes = size("--max-size", given), dict(_shipped_weights(model, target))
     total = sum(sizes.values()) + _graph_bytes(model)
     if total <= budget:
         return ()
@@ -36,9 +36,9 @@ def findings(model: ir.Model, target: Target, options: Options) -> tuple[Finding
         construct=CAUSE,
         outcome="refused",
         blocks=True,
-        message=f"It ships as about {units.decimal_size(total)}{width}; the budget is {units.decimal_size(budget)}.",
+        message=f"It ships as about {decimal_size(total)}{width}; the budget is {decimal_size(budget)}.",
         nodes=tuple(str(value.name) for value in largest),
-        details=tuple(units.decimal_size(sizes[value]) for value in largest),
+        details=tuple(decimal_size(sizes[value]) for value in largest),
         fixable=False,
         remedy=_REMEDIES.get(target.deploy or "", "--fp16 halves float weights, and --int8 quarters them"),
         evidence="source" if target.weight_bytes else "measured",

@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
+from onnxfit.edits.detection.endings import averages_bins
 from onnxfit.edits.scales import mixed_tensors
 from onnxfit.graph import facts, write
 from onnxfit.graph.bodies import reads
@@ -42,7 +43,7 @@ def check_target(target: Target) -> None:
         raise Error(f"--int8 needs opset {OLDEST_OPSET} or later, which {target.name} does not take")
 
 
-def to_int8(model: ir.Model) -> tuple[ir.Model, Change]:
+def to_int8(model: ir.Model, is_detector: bool) -> tuple[ir.Model, Change]:
     """A new model. The spans of this one must have been recorded."""
     if any(
         "Quantize" in node.op_type or node.op_type.startswith("QLinear") for node in model.graph.all_nodes()
@@ -54,10 +55,12 @@ def to_int8(model: ir.Model) -> tuple[ir.Model, Change]:
     for node in model.graph:  # the quantizer tells nodes apart by name
         node.name = editor.fresh_name(facts.label(node)) if not node.name or node.name in names else node.name
         names.add(node.name)
-    kept = _float_nodes(model)
+    kept = _float_nodes(model) | (_decoding(model) if is_detector else set())
     chosen = [str(node.name) for node in model.graph if node.op_type in _OPERATORS and node not in kept]
     if not chosen:
-        raise Error("--int8: this model has no float32 layer that can be quantized")
+        raise Error(
+            "--int8: it has no float32 layer outside If and Loop; --freeze the inputs that steer those"
+        )
     per_channel = model.opset_imports[""] >= PER_CHANNEL_OPSET
     result = read_model(_quantized(model, chosen, per_channel))
     result.meta["original"] = original(model)
@@ -95,6 +98,16 @@ def _float_nodes(model: ir.Model) -> set[ir.Node]:
             is_usable(v) for v in (*node.inputs, *node.outputs) if v and facts.is_float(v) and _has_data(v)
         )
     }
+
+
+def _decoding(model: ir.Model) -> set[ir.Node]:
+    """What follows a detector's last convolutions. In int8 a box would move in steps of several pixels."""
+    tail: set[ir.Node] = set()
+    for node in reversed(model.graph):
+        is_layer = node.op_type in ("Conv", "ConvTranspose") and not averages_bins(node)
+        if not is_layer and all(use.node in tail for value in node.outputs for use in value.uses()):
+            tail.add(node)
+    return tail
 
 
 def _has_data(value: ir.Value) -> bool:

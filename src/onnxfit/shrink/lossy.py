@@ -26,10 +26,11 @@ from onnxfit.verify.probing import probe
 from onnxfit.verify.samples import Sample
 from onnxfit.verify.streaming import computed, record_spans, spans, stream
 from onnxfit.verify.tolerance import output_error
-from onnxfit.verify.verifier import run_original
+from onnxfit.verify.verifier import Run, run_original
 
-_TOLERANCES = {"fp16": 0.02, "int8": 0.2}
+_TOLERANCES = {"fp16": 0.1, "int8": 0.2}  # they tell a broken model from a noisy one
 _NEEDS_RETRAINING = 0.1
+_FEWEST_TO_CALIBRATE = 20
 _MOST_MEASURED = 16  # samples; calibration reads all of them
 
 
@@ -120,10 +121,9 @@ def _to_int8(
         if detector and name in detector.outputs:
             layout = f"{detector.layout}; split along axis {parts.axis} into {', '.join(parts.names)}"
             detector = replace(detector, outputs=parts.names, layout=layout)
-    model, change = int8.to_int8(model)
-    notes = [
-        f"It was calibrated on only {len(samples)} input{'s' * (len(samples) > 1)}; a hundred varied inputs are usual."
-    ] * (len(samples) < 20)
+    model, change = int8.to_int8(model, detector is not None)
+    few = f"Only {len(samples)} of the usual hundred inputs calibrated it. Larger values will be clipped."
+    notes = [few] if len(samples) < _FEWEST_TO_CALIBRATE else []
     return Narrowed(model, detector, [*changes, change], split, notes)
 
 
@@ -139,7 +139,8 @@ def measure(
     samples = samples[:: -(-len(samples) // _MOST_MEASURED) or 1]
     seeded = any(map(schemas.is_random, exact.graph.all_nodes()))
     with probe(exact, seeded=seeded) as before, probe(lossy, seeded=seeded) as after:
-        runs, _ = run_original(before, exact, samples)
+        # Random input at other sizes, which a verification adds, lies outside what was calibrated.
+        runs = [Run(each, before.run(each.feeds)) for each in samples] or run_original(before, exact, [])[0]
         found = [_joined(after.run(run.sample.feeds), split) for run in progress.track(runs, "Measuring")]
     pairs = [(run.outputs, other) for run, other in zip(runs, found, strict=True)]
     outputs = {name: output_error(name, [(a[name], b.get(name)) for a, b in pairs], bar) for name in found[0]}

@@ -105,11 +105,13 @@ def object_error(
     An object's score on the other side is the nearest that its class has in much the same place there, so
     one that slips just under the threshold counts for little. None if neither side finds anything.
     """
-    scores, before, lost, new = [], 0, 0, 0
+    scores, before, lost, new = list[tuple[float, float]](), 0, 0, 0
     for ours, theirs in pairs:
         found = detections(detector, ours), detections(detector, theirs)
         added = unmatched(found[1], found[0])
-        before, lost, new = before + len(found[0]), lost + len(unmatched(*found)), new + len(added)
+        gone = len(unmatched(*found))
+        before, lost = before + len(found[0]), lost + gone
+        new += max(len(added), len(found[1]) - len(found[0]) + gone)  # a second box on one object counts
         scores += zip(found[0].scores, _scores_at(found[0], candidates(detector, theirs)), strict=True)
         scores += zip(_scores_at(added, candidates(detector, ours)), added.scores, strict=True)
     if not scores:
