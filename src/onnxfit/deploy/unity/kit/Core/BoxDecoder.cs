@@ -1,0 +1,215 @@
+namespace OnnxFitKit
+{
+    using System;
+    using System.Numerics;
+    using System.Runtime.InteropServices;
+
+    /// <summary>A box by its corners, with the origin at the top left.</summary>
+    public struct Detection
+    {
+        public float X1, Y1, X2, Y2;
+        public float Score;
+        public int Label;
+
+        /// <summary>Which of the model's candidates this is. Keypoints and mask coefficients go by it.</summary>
+        public int Candidate;
+
+        public float Width => X2 - X1;
+        public float Height => Y2 - Y1;
+    }
+
+    /// <summary>
+    /// Turns a detector's output into boxes, best first. It allocates only when it meets more candidates than
+    /// ever before. Each result is borrowed: the next call overwrites it.
+    /// </summary>
+    public sealed class BoxDecoder
+    {
+        /// <summary>A score counts only if it is above this, which NaN never is.</summary>
+        public float Confidence;
+
+        /// <summary>A box is dropped if it overlaps a better one of its label by more than this.</summary>
+        public float Iou;
+
+        readonly Detection[] kept;
+        Detection[] heap = Array.Empty<Detection>();
+        float[] bestScores = Array.Empty<float>();
+        int[] bestLabels = Array.Empty<int>();
+        int waiting;
+
+        public BoxDecoder(float confidence, float iou, int maxDetections)
+        {
+            Confidence = confidence;
+            Iou = iou;
+            kept = new Detection[maxDetections];
+        }
+
+        /// <summary>[4 + classes + extras, candidates]: YOLOv8 and YOLO11.</summary>
+        /// <param name="centred">Whether a box is its centre and size, as is usual, rather than its corners.</param>
+        public Span<Detection> FromColumns(ReadOnlySpan<float> values, int candidates, int classes, bool centred = true)
+        {
+            Begin(candidates);
+            Span<float> scores = bestScores.AsSpan(0, candidates);
+            scores.Fill(Confidence);
+            // Class by class, so that memory is read in order.
+            for (int label = 0; label < classes; label++)
+                KeepBetter(values.Slice((4 + label) * candidates, candidates), label, scores, bestLabels);
+
+            for (int i = 0; i < candidates; i++)
+                if (scores[i] > Confidence)
+                    Add(
+                        values[i], values[candidates + i], values[2 * candidates + i], values[3 * candidates + i],
+                        scores[i], bestLabels[i], i, centred);
+            return Suppress();
+        }
+
+        /// <summary>[candidates, 4 + objectness + classes + extras]: YOLOv5.</summary>
+        public Span<Detection> FromRows(ReadOnlySpan<float> values, int candidates, int classes, bool centred = true)
+        {
+            Begin(candidates);
+            int width = values.Length / Math.Max(candidates, 1);
+            for (int i = 0; i < candidates; i++)
+            {
+                ReadOnlySpan<float> row = values.Slice(i * width, width);
+                float objectness = row[4];
+                // Class scores are at most 1, so most rows end here.
+                if (!(objectness > Confidence))
+                    continue;
+                float best = Confidence;
+                int bestLabel = -1;
+                for (int label = 0; label < classes; label++)
+                {
+                    float score = (float)(objectness * row[5 + label]);
+                    if (score > best)
+                        (best, bestLabel) = (score, label);
+                }
+                if (bestLabel >= 0)
+                    Add(row[0], row[1], row[2], row[3], best, bestLabel, i, centred);
+            }
+            return Suppress();
+        }
+
+        /// <summary>[rows, x1 y1 x2 y2 score label + extras] from a model that has done the picking.</summary>
+        public Span<Detection> FromFinishedRows(ReadOnlySpan<float> values, int rows)
+        {
+            Begin(rows);
+            int width = values.Length / Math.Max(rows, 1);
+            for (int i = 0; i < rows; i++)
+            {
+                ReadOnlySpan<float> row = values.Slice(i * width, width);
+                if (row[4] > Confidence)
+                    Add(row[0], row[1], row[2], row[3], row[4], (int)row[5], i);
+            }
+            return AsTheyCame();
+        }
+
+        /// <summary>Separate corners, scores and labels, as --nms strip and --nms embed give them.</summary>
+        public Span<Detection> FromLists(
+            ReadOnlySpan<float> corners, ReadOnlySpan<float> scores, ReadOnlySpan<int> labels, bool suppress)
+        {
+            Begin(scores.Length);
+            for (int i = 0; i < scores.Length; i++)
+                if (scores[i] > Confidence)
+                    Add(
+                        corners[4 * i], corners[4 * i + 1], corners[4 * i + 2], corners[4 * i + 3],
+                        scores[i], labels[i], i);
+            return suppress ? Suppress() : AsTheyCame();
+        }
+
+        void Begin(int candidates)
+        {
+            waiting = 0;
+            if (heap.Length >= candidates)
+                return;
+            heap = new Detection[candidates];
+            bestScores = new float[candidates];
+            bestLabels = new int[candidates];
+        }
+
+        static void KeepBetter(ReadOnlySpan<float> scores, int label, Span<float> best, Span<int> labels)
+        {
+            int done = 0;
+            // Where it is not accelerated, Vector<T> is far slower than the plain loop.
+            if (Vector.IsHardwareAccelerated)
+            {
+                ReadOnlySpan<Vector<float>> wideScores = MemoryMarshal.Cast<float, Vector<float>>(scores);
+                Span<Vector<float>> wideBest = MemoryMarshal.Cast<float, Vector<float>>(best);
+                Span<Vector<int>> wideLabels = MemoryMarshal.Cast<int, Vector<int>>(labels);
+                var wideLabel = new Vector<int>(label);
+                for (int i = 0; i < wideScores.Length; i++)
+                {
+                    Vector<int> better = Vector.GreaterThan(wideScores[i], wideBest[i]);
+                    if (better == Vector<int>.Zero)
+                        continue;
+                    wideBest[i] = Vector.ConditionalSelect(better, wideScores[i], wideBest[i]);
+                    wideLabels[i] = Vector.ConditionalSelect(better, wideLabel, wideLabels[i]);
+                }
+                done = wideScores.Length * Vector<float>.Count;
+            }
+            for (int i = done; i < scores.Length; i++)
+                if (scores[i] > best[i])
+                    (best[i], labels[i]) = (scores[i], label);
+        }
+
+        void Add(float a, float b, float c, float d, float score, int label, int candidate, bool centred = false)
+        {
+            if (centred)
+                (a, b, c, d) = (a - c / 2, b - d / 2, a + c / 2, b + d / 2);
+            heap[waiting++] = new Detection { X1 = a, Y1 = b, X2 = c, Y2 = d, Score = score, Label = label, Candidate = candidate };
+        }
+
+        Span<Detection> AsTheyCame() => heap.AsSpan(0, Math.Min(waiting, kept.Length));
+
+        /// <summary>A heap gives the best without sorting the rest, and without allocating.</summary>
+        Span<Detection> Suppress()
+        {
+            for (int i = waiting / 2 - 1; i >= 0; i--)
+                Sink(i);
+            int count = 0;
+            while (waiting > 0 && count < kept.Length)
+            {
+                if (!IsDuplicate(heap[0], count))
+                    kept[count++] = heap[0];
+                heap[0] = heap[--waiting];
+                Sink(0);
+            }
+            return kept.AsSpan(0, count);
+        }
+
+        void Sink(int at)
+        {
+            Detection sinking = heap[at];
+            for (int child = 2 * at + 1; child < waiting; at = child, child = 2 * at + 1)
+            {
+                if (child + 1 < waiting && Precedes(heap[child + 1], heap[child]))
+                    child++;
+                if (!Precedes(heap[child], sinking))
+                    break;
+                heap[at] = heap[child];
+            }
+            heap[at] = sinking;
+        }
+
+        static bool Precedes(in Detection a, in Detection b) =>
+            a.Score != b.Score ? a.Score > b.Score : a.Label != b.Label ? a.Label < b.Label : a.Candidate < b.Candidate;
+
+        bool IsDuplicate(in Detection box, int count)
+        {
+            for (int i = 0; i < count; i++)
+                if (kept[i].Label == box.Label && Overlap(kept[i], box) > Iou)
+                    return true;
+            return false;
+        }
+
+        /// <summary>Intersection over union. The casts keep a runtime from computing in double.</summary>
+        static float Overlap(in Detection a, in Detection b)
+        {
+            float width = (float)((a.X2 < b.X2 ? a.X2 : b.X2) - (a.X1 > b.X1 ? a.X1 : b.X1));
+            float height = (float)((a.Y2 < b.Y2 ? a.Y2 : b.Y2) - (a.Y1 > b.Y1 ? a.Y1 : b.Y1));
+            if (width <= 0 || height <= 0)
+                return 0;
+            float shared = (float)(width * height);
+            float both = (float)((float)(a.Width * a.Height) + (float)(b.Width * b.Height));
+            return (float)(shared / (float)(both - shared));
+        }
+    }
+}

@@ -1,0 +1,169 @@
+namespace OnnxFitKit
+{
+    using System;
+    using System.Collections;
+    using System.Collections.Generic;
+    using System.Diagnostics;
+    using System.Linq;
+
+    public enum Verdict { Skipped, Pass, Fail }
+
+    /// <summary>Holds one back end to a recording.</summary>
+    sealed class BackendTest : IDisposable
+    {
+        const int Frames = 100, FramesPerReading = 10;
+        const long LeastLeak = 64 * 1024;
+
+        public Backend Backend { get; set; }
+        public Func<Runner> CreateRunner { get; set; }
+        public Recording Recording { get; set; }
+
+        /// <summary>Multiplies the error that is allowed.</summary>
+        public float Leniency { get; set; } = 1;
+
+        /// <summary>The bytes in use, managed and native.</summary>
+        public Func<long> MeasureMemory { get; set; }
+
+        /// <summary>Optional: says what is wrong with the way from a texture to the input, or null.</summary>
+        public Func<Runner, string> CheckTextures { get; set; }
+
+        /// <summary>Optional: sets the inputs as the game does, so that their values can be checked.</summary>
+        public Action<Runner> SetOwnInputs { get; set; }
+
+        /// <summary>Optional: the model that gives every layer as an output, and its recording.</summary>
+        public Func<IEngine> CreateLayersEngine { get; set; }
+        public Recording LayersRecording { get; set; }
+
+        readonly List<string> problems = new List<string>(), figures = new List<string>();
+        Runner runner;
+
+        public Verdict Verdict { get; private set; }
+
+        public string Report =>
+            $"{Verdict.ToString().ToUpperInvariant()} {Backend}: {string.Join(" ", problems.Concat(figures))}";
+
+        /// <summary>Takes a step each frame. An exception is a failure of the back end, not of the test.</summary>
+        public IEnumerator Run()
+        {
+            string failure;
+            for (IEnumerator steps = Examine(); Steps.TryNext(steps, out failure);)
+                yield return null;
+            Dispose();
+            if (failure != null)
+                problems.Add(failure);
+            if (problems.Count > 0)
+                Verdict = Verdict.Fail;
+        }
+
+        public void Dispose() => runner?.Dispose();
+
+        IEnumerator Examine()
+        {
+            runner = CreateRunner();
+            runner.ChecksValues = false;
+            if (runner.WhyNot(Backend) is string reason)
+            {
+                figures.Add(reason);
+                yield break;
+            }
+            runner.Load(Backend, fallBack: false);
+            Recording.Feed(runner);
+            runner.Run();
+            if (!Agrees("", out Tally tally))
+            {
+                Dispose();
+                NameFirstWrongLayer();
+                yield break;
+            }
+            figures.Add($"Largest error {tally.LargestError:G2} in {tally.Compared} values.");
+            InspectValues("");
+
+            for (IEnumerator steps = runner.RunAsync(spread: true); steps.MoveNext();)
+                yield return null;
+            Agrees("Spread over frames: ", out _);
+
+            for (IEnumerator steps = Endure(); steps.MoveNext();)
+                yield return null;
+            Agrees($"After {Frames} frames: ", out _);
+
+            if (CheckTextures?.Invoke(runner) is string problem)
+                problems.Add(problem);
+            else if (CheckTextures != null)
+                figures.Add("Textures arrive as they should.");
+            if (SetOwnInputs != null)
+            {
+                SetOwnInputs(runner);
+                runner.Run();
+                InspectValues("On your own input: ");
+            }
+            if (tally.Compared == 0)
+                problems.Add("The recording has no value to compare, so this proves nothing. Build with --sample.");
+            Verdict = Verdict.Pass;
+        }
+
+        void InspectValues(string when) => problems.AddRange(
+            runner.AllInputs.Concat<Port>(runner.AllOutputs).Select(port => port.FindProblem())
+                .Where(problem => problem != null).Select(problem => when + problem));
+
+        bool Agrees(string when, out Tally tally)
+        {
+            tally = default;
+            int before = problems.Count;
+            foreach (RecordedTensor expected in Recording.Outputs)
+                if (expected.Compare(runner, Leniency, ref tally) is string problem)
+                    problems.Add(when + problem);
+            return problems.Count == before;
+        }
+
+        IEnumerator Endure()
+        {
+            var milliseconds = new double[Frames];
+            var memory = new List<long>(Frames / FramesPerReading + 1);
+            var clock = new Stopwatch();
+            for (int frame = 0; frame < Frames; frame++)
+            {
+                if (frame % FramesPerReading == 0)
+                    memory.Add(MeasureMemory());
+                clock.Restart();
+                Recording.Feed(runner);
+                runner.Run();
+                milliseconds[frame] = clock.Elapsed.TotalMilliseconds;
+                yield return null;
+            }
+            memory.Add(MeasureMemory());
+
+            Array.Sort(milliseconds);
+            figures.Add($"First run {runner.WarmUpMilliseconds:F1} ms, then {milliseconds[Frames / 2]:F1} ms.");
+            // A pool that grows once is no leak. A leak grows between nearly all readings.
+            long[] growth = memory.Skip(1).Zip(memory, (now, before) => now - before).OrderBy(bytes => bytes).ToArray();
+            long steady = growth[2] * growth.Length;
+            if (steady >= LeastLeak)
+                problems.Add($"Memory grows by {steady / Frames} bytes or more each frame.");
+            else
+                figures.Add($"No leak in {Frames} frames.");
+        }
+
+        void NameFirstWrongLayer()
+        {
+            if (LayersRecording == null)
+            {
+                figures.Add("Build with --debug-tensors to find the layer.");
+                return;
+            }
+            runner = LayersRecording.CreateRunner(CreateLayersEngine());
+            LayersRecording.Feed(runner);
+            runner.Load(Backend, fallBack: false);
+            runner.Run();
+            Tally tally = default;
+            foreach (RecordedTensor layer in LayersRecording.Outputs)
+                if (layer.Compare(runner, Leniency, ref tally) is string problem)
+                {
+                    problems.Add($"The first layer to differ: {problem}");
+                    return;
+                }
+            problems.Add(
+                "Every layer agrees when each is an output, which keeps them from being fused or shrunk. " +
+                "So the fault lies in such a step, or the model asset is not the one that was recorded.");
+        }
+    }
+}

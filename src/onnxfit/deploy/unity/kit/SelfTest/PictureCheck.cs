@@ -1,0 +1,66 @@
+namespace OnnxFitKit
+{
+    using System;
+    using UnityEngine;
+
+    /// <summary>Sends four known colours the way of a texture, to catch a flip, swapped channels or a wrong gamma.</summary>
+    static class PictureCheck
+    {
+        const int Width = 64, Height = 32;
+        const float Allowed = 3f / 255;
+
+        static readonly string[] Corners = { "top left", "top right", "bottom left", "bottom right" };
+        static readonly Color32[] Colours =
+        {
+            new Color32(200, 100, 30, 255), new Color32(30, 200, 160, 220),
+            new Color32(90, 30, 200, 190), new Color32(230, 220, 210, 160),
+        };
+
+        /// <summary>What is wrong, or null.</summary>
+        public static string Run(PictureFeeder feeder, Backend backend)
+        {
+            var pixels = new Color32[Width * Height];
+            for (int i = 0; i < pixels.Length; i++)
+                pixels[i] = Colours[(i / Width < Height / 2 ? 2 : 0) + (i % Width < Width / 2 ? 0 : 1)];
+            var picture = new Texture2D(Width, Height, TextureFormat.RGBA32, mipChain: false, linear: false);
+            try
+            {
+                picture.SetPixels32(pixels);
+                picture.Apply();
+                feeder.Set(picture, rotation: 0, mirrored: false, backend);
+                feeder.Download();
+            }
+            finally
+            {
+                PictureFeeder.Destroy(picture);
+            }
+
+            Placement at = feeder.Input.Picture.Value;
+            if (at.Width < 2 || at.Height < 2)
+                return null;
+            string problem = at.Top > 0 ? Compare(feeder, "border", 0, 0, new Color32(114, 114, 114, 255)) : null;
+            for (int corner = 0; corner < 4; corner++)
+            {
+                int x = at.Left + at.Width * (1 + 2 * (corner % 2)) / 4, y = at.Top + at.Height * (1 + 2 * (corner / 2)) / 4;
+                problem ??= Compare(feeder, Corners[corner], x, y, Colours[corner]);
+            }
+            return problem;
+        }
+
+        static string Compare(PictureFeeder feeder, string place, int x, int y, Color32 colour)
+        {
+            ImageLayout image = feeder.Image;
+            float[] expected = image.Channels == 1
+                ? new[] { 0.299f * colour.r + 0.587f * colour.g + 0.114f * colour.b }
+                : new float[] { colour.r, colour.g, colour.b, colour.a };
+            for (int channel = 0; channel < image.Channels; channel++)
+            {
+                float found = feeder.Input.Get(image.Index(x, y, channel)) / (feeder.Input.Floats != null ? 1 : 255);
+                if (!(Math.Abs(found - expected[channel] / 255) <= Allowed))
+                    return $"A texture arrives wrongly: channel {channel} of its {place} is {found:F3}, " +
+                        $"not {expected[channel] / 255:F3}.";
+            }
+            return null;
+        }
+    }
+}

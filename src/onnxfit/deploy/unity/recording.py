@@ -1,0 +1,188 @@
+"""An input and what ONNX Runtime computes from it, for the self-test. kit/SelfTest/Recording.cs reads it."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import struct
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import onnx_ir as ir
+
+from onnxfit.graph import facts, schemas, signature
+from onnxfit.graph.bodies import reads
+from onnxfit.graph.runtime import RunError, Session, Tensors
+from onnxfit.results import Detector, Error, FixResult, ImageInput, Layout
+from onnxfit.verify import generate
+from onnxfit.verify.probing import probe
+from onnxfit.verify.samples import Sample, unbatched
+from onnxfit.verify.tolerance import allowance, bounds
+
+_HEADER = b"onnxfit recording" + struct.pack("<i", 1)
+_PICKING = ("ArgMax", "ArgMin", "NonMaxSuppression", "TopK")
+_NUDGES = 8
+
+
+@dataclass(frozen=True)
+class Recording:
+    feeds: Tensors
+    is_sample: bool
+    """Whether the input is the user's, and so shows what values to expect."""
+    expected: Tensors
+    """As float32, with NaN where a correct runtime may give another value."""
+    half_precision: bool
+
+
+def record(model: ir.Model, repair: FixResult, samples: list[Sample], half_precision: bool) -> Recording:
+    problem: object = "an input has no declared shape"
+    try:
+        with probe(model) as session:
+            for feeds in _sample_feeds(model, samples) if samples else _made_up_feeds(model, repair):
+                try:
+                    outputs = session.run(feeds)
+                except RunError as error:
+                    problem = error
+                    continue
+                if samples or not any(np.isnan(array).any() for array in outputs.values()):
+                    expected = _settled(model, session, feeds, outputs, half_precision)
+                    if repair.detector:
+                        _leave_out_unused_rows(repair.detector, expected, outputs, half_precision)
+                    return Recording(feeds, bool(samples), expected, half_precision)
+                problem = "made-up input gives NaN"
+    except RunError as error:
+        problem = error
+    advice = "" if samples else ". Give real input with --sample"
+    raise Error(f"the self-test needs a run in ONNX Runtime, and there is none: {problem}{advice}")
+
+
+def record_again(model: ir.Model, earlier: Recording) -> Recording:
+    """The same input, through a model with other outputs."""
+    with probe(model) as session:
+        outputs = session.run(earlier.feeds)
+        expected = _settled(model, session, earlier.feeds, outputs, earlier.half_precision)
+    return Recording(earlier.feeds, earlier.is_sample, expected, earlier.half_precision)
+
+
+def _sample_feeds(model: ir.Model, samples: list[Sample]) -> Iterator[Tensors]:
+    """The first sample; of a batch, the first entry if that runs."""
+    given = unbatched(samples[:1], model)[0].feeds
+    whole = {str(v.name): given[str(v.name)].astype(facts.dtype(v).numpy()) for v in model.graph.inputs}
+    batches = {str(free.value.name): free.axis for free in signature.free_sizes(model) if free.is_batch}
+    yield whole | {name: np.take(whole[name], [0], axis) for name, axis in batches.items()}
+    yield whole
+
+
+def _made_up_feeds(model: ir.Model, repair: FixResult) -> Iterator[Tensors]:
+    image = repair.image
+    for style in (*([] if image else [generate.SIGNED]), *generate.TAMER):
+        for sample in generate.candidates(model, style):
+            if image and None in (image.height, image.width):
+                yield sample.feeds | {image.name: _of_usual_size(sample.feeds[image.name], image)}
+            yield sample.feeds
+
+
+def _of_usual_size(pixels: np.ndarray, image: ImageInput) -> np.ndarray:
+    """The recorded size is the one that textures get, so it should not be tiny."""
+    usual = 640 if image.letterbox else 224
+    sizes = {"n": len(pixels), "c": image.channels, "h": image.height or usual, "w": image.width or usual}
+    return np.resize(pixels, [sizes[axis] for axis in image.layout])
+
+
+def _settled(
+    model: ir.Model, session: Session, feeds: Tensors, outputs: Tensors, half_precision: bool
+) -> Tensors:
+    """Leaves out what is drawn at random, and what a near-tie decides, which a nudge of the input shows."""
+    expected = {name: array.astype(np.float32) for name, array in outputs.items()}
+    for name in _outputs_after(model, schemas.is_random):
+        expected[name] = np.full_like(expected[name], np.nan)
+    picked = _outputs_after(model, lambda node: node.op_type in _PICKING)
+    random, size = np.random.default_rng(0), 1e-2 if half_precision else 1e-4
+    for _ in range(_NUDGES if picked else 0):
+        nudged = {
+            name: np.asarray(array * random.normal(1, size, array.shape), array.dtype)
+            for name, array in feeds.items()
+            if array.dtype.kind == "f"
+        }
+        with contextlib.suppress(RunError), np.errstate(invalid="ignore"):
+            moved = session.run(feeds | nudged)
+            for name in (name for name in picked if moved[name].shape == outputs[name].shape):
+                values = outputs[name].astype(np.float32)
+                limit = allowance(values, half_precision) if outputs[name].dtype.kind == "f" else 0
+                expected[name][np.abs(moved[name] - values) > limit] = np.nan
+    return expected
+
+
+def _outputs_after(model: ir.Model, is_origin: Callable[[ir.Node], bool]) -> list[str]:
+    reached: set[ir.Value] = set()
+    for node in model.graph:
+        if is_origin(node) or not reached.isdisjoint(reads(node)):
+            reached.update(node.outputs)
+    return [str(value.name) for value in model.graph.outputs if value in reached]
+
+
+def _leave_out_unused_rows(detector: Detector, expected: Tensors, outputs: Tensors, half: bool) -> None:
+    """Tiny scores tie, so their labels and their order are anyone's guess. So is the order of equal rows."""
+    if detector.form == "stripped" and detector.head != "end2end":
+        expected[detector.outputs[2]][outputs[detector.outputs[1]] <= detector.conf] = np.nan
+    elif detector.form == "rows" or (detector.form == "stripped" and detector.head == "end2end"):
+        holder = detector.outputs[detector.form == "stripped"]
+        scores = outputs[holder][..., 4] if detector.form == "rows" else outputs[holder]
+        close = -np.diff(scores, append=-np.inf) <= allowance(scores, half)
+        unsure = (scores <= detector.conf) | close | np.roll(close, 1, axis=-1)
+        for name in detector.outputs:
+            expected[name][unsure] = np.nan
+        (expected[holder][..., 4] if detector.form == "rows" else expected[holder])[...] = scores
+
+
+def encode(
+    recording: Recording,
+    model: ir.Model,
+    layouts: Sequence[Layout],
+    titles: Mapping[str, str],
+    most_values: int | None = None,
+) -> bytes:
+    """Holds the outputs that have a title, in that order, each thinned to `most_values`."""
+    orders = axis_orders(layouts)
+    integers = {v.name for v in (*model.graph.inputs, *model.graph.outputs) if not facts.is_float(v)}
+
+    def tensor(name: str, title: str, array: np.ndarray, stride: int, limits: tuple[float, float]) -> bytes:
+        shape, order = np.array(array.shape, "<i4"), np.array(orders.get(name, ()), "<i4")
+        return (
+            _blocks([name.encode(), title.encode(), shape.tobytes(), order.tobytes()])
+            + struct.pack("<?iff", name in integers, stride, *limits)
+            + _blocks([array.ravel()[::stride].tobytes()])
+        )
+
+    inputs = [
+        tensor(name, name, array.astype("<i4" if name in integers else "<f4"), 1, (0, 0))
+        for name, array in recording.feeds.items()
+    ]
+    outputs = []
+    for name, title in titles.items():
+        array = recording.expected[name].astype("<f4")
+        limits = (0, 0) if name in integers else bounds(array, recording.half_precision)
+        outputs.append(tensor(name, title, array, _stride(array.size, most_values), limits))
+    return _HEADER + b"".join(struct.pack("<i", len(each)) + b"".join(each) for each in (inputs, outputs))
+
+
+def axis_orders(layouts: Sequence[Layout]) -> dict[str, list[int]]:
+    """As kit/Core/AxisOrder.cs takes them: for all eight of Barracuda's axes."""
+    orders = {}
+    for layout in layouts:
+        axes = [-1 if axis is None else axis for axis in layout.axes]
+        orders[layout.name] = [-1, -1, axes[0], -1, -1, *axes[1:]] if len(axes) == 4 else axes
+    return orders
+
+
+def _stride(size: int, most: int | None) -> int:
+    """It shares no factor with the size, so that it visits every row, column and channel."""
+    stride = -(-size // most) if most and size else 1
+    while math.gcd(stride, size) > 1:
+        stride += 1
+    return stride
+
+
+def _blocks(blocks: Iterable[bytes]) -> bytes:
+    return b"".join(struct.pack("<i", len(block)) + block for block in blocks)

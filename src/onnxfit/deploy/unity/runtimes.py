@@ -1,0 +1,85 @@
+"""The Unity package whose C# API the kit is written in."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import onnx_ir as ir
+
+from onnxfit.legalize.scan import Scanner
+from onnxfit.results import Error
+from onnxfit.targets import Target, load_target
+
+# The C# enum Backend, and the back end of each family that it stands for.
+_BACKENDS = {
+    "sentis": {"GpuCompute": "gpu-compute", "GpuPixel": "gpu-pixel", "Cpu": "cpu"},
+    "barracuda": {"GpuCompute": "compute", "GpuPixel": "pixel-shader", "Cpu": "csharp-burst"},
+}
+
+
+@dataclass(frozen=True)
+class Runtime:
+    family: str
+    version: tuple[int, ...]
+
+    @property
+    def target(self) -> str:
+        return f"{self.family}@{'.'.join(map(str, self.version))}"
+
+    @property
+    def title(self) -> str:
+        return self.target.replace("@", " ").capitalize()
+
+    @property
+    def namespace(self) -> str:
+        if self.family == "barracuda":
+            return "Unity.Barracuda"
+        return "Unity.InferenceEngine" if self.version >= (2, 2) else "Unity.Sentis"
+
+    @property
+    def asset_class(self) -> str:
+        return "NNModel" if self.family == "barracuda" else "ModelAsset"
+
+    @property
+    def has_quantizer(self) -> bool:
+        return self.family == "sentis" and self.version >= (1, 4)
+
+    @property
+    def loads_by_reflection(self) -> bool:
+        return self.family == "sentis" and self.version < (1, 4)
+
+    def preferred_backend(self, asked: str | None) -> str:
+        if asked and asked.lower().startswith("csharp"):
+            return "Cpu"
+        named = (member for member, name in _BACKENDS[self.family].items() if name == (asked or "").lower())
+        return next(named, "GpuCompute")
+
+    def unfit_backends(self, model: ir.Model) -> dict[str, str]:
+        """A repair is for one back end. These would mishandle it, so the runner must not use them."""
+        reasons = {}
+        for member, backend in _BACKENDS[self.family].items():
+            hits = Scanner(model, load_target(self.target, backend)).scan()
+            if blocker := next((hit for hit in hits if hit.blocks), None):
+                reasons[member] = (
+                    f"It would mishandle this model ({blocker.key[0]}); build with --backend {backend}."
+                )
+        return reasons
+
+
+def runtime_for(target: Target, output: Path) -> Runtime:
+    """A target that suits every version leaves the API open, so the project around `output` decides."""
+    if target.version is None and (project := project_of(output)):
+        found = load_target(project)
+        target = found if found.deploy == target.deploy else target
+    if target.version is None:
+        raise Error(
+            f"{target.name} suits every version, and the C# can suit only one. Write the kit into a Unity "
+            f"project that has the package, or name a version, as in -t {target.deploy}@2.1"
+        )
+    return Runtime(str(target.deploy), tuple(map(int, target.version.split(".")[:2])))
+
+
+def project_of(path: Path) -> Path | None:
+    folders = path.absolute().parents
+    return next((folder for folder in folders if (folder / "Packages" / "manifest.json").is_file()), None)

@@ -1,0 +1,116 @@
+"""Writes the kit's C#. The plain files under kit/ only get their namespace; the templates are filled in.
+
+Each has its using directives inside the namespace, or a game's own global `Model` or `Worker` would win.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+
+from onnxfit.deploy.unity import csharp
+from onnxfit.deploy.unity.ports import Port
+from onnxfit.deploy.unity.runtimes import Runtime
+from onnxfit.results import Detector, ImageInput
+
+KIT = Path(__file__).with_name("kit")
+_NAMESPACE = "OnnxFitKit"
+_NOTICE = "// Written by onnxfit build, which will not build again over changes to this file.\n"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Kit:
+    """All that the sources depend on."""
+
+    name: str
+    runtime: Runtime
+    inputs: list[Port]
+    outputs: list[Port]
+    image: ImageInput | None
+    detector: Detector | None
+    labels: tuple[str, ...]
+    backend: str
+    unfit: dict[str, str]
+    shrinks: bool
+    layers: bool
+
+    @property
+    def shipped(self) -> str:
+        """The model that scenes refer to."""
+        return f"{self.name}.fp16.sentis" if self.shrinks else f"{self.name}.onnx"
+
+    @property
+    def example(self) -> str:
+        return f"{self.name}Example.cs"
+
+    @property
+    def scores(self) -> Port | None:
+        """A classifier's output: a row of floats that is as long as the labels, or else the only output."""
+        rows = [
+            port
+            for port in self.outputs
+            if port.type == "float" and 1 <= len(port.shape) <= 4 and set(port.shape[2:]) <= {1}
+        ]
+        widths = {port.name: port.shape[:2][-1] for port in rows}
+        if self.detector or not (self.labels or len(self.outputs) == 1):
+            return None
+        fitting = (p for p in rows if widths[p.name] > 1 and len(self.labels) in (0, widths[p.name]))
+        return next(fitting, None)
+
+
+def sources(kit: Kit) -> dict[str, str]:
+    """The text of each file, by its path in the kit."""
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(
+            lambda path: (KIT / path).read_text("utf-8").replace(_NAMESPACE, f"{kit.name}Kit")
+        ),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters |= {"literal": csharp.literal, "ints": csharp.ints, "comment": csharp.comment}
+    context = vars(kit) | {
+        "package": kit.runtime.namespace,
+        "asset": kit.runtime.asset_class,
+        "version": kit.runtime.version,
+        "title": kit.runtime.title,
+        "shipped": kit.shipped,
+        "scores": kit.scores,
+        "members": {port.name: port.member for port in kit.outputs},
+        "picture": next((port for port in kit.inputs if kit.image and port.name == kit.image.name), None),
+    }
+    files = {path: environment.get_template(source).render(context) for path, source in _plan(kit).items()}
+    for path in files:
+        if path.endswith(".cs") and path != kit.example:
+            files[path] = _NOTICE + files[path]
+    if kit.labels:
+        files["labels.txt"] = "".join(f"{' '.join(label.splitlines())}\n" for label in kit.labels)
+    return files
+
+
+def _plan(kit: Kit) -> dict[str, str]:
+    """The source of each file."""
+    plain = [
+        *(f"Core/{path.name}" for path in sorted((KIT / "Core").glob("*.cs"))),
+        "Engine/Device.cs",
+        "SelfTest/BackendTest.cs",
+        "SelfTest/Recording.cs",
+    ]
+    plan = {
+        f"{kit.name}Runner.cs": "Runner.cs.jinja",
+        f"{kit.name}Runner.Unity.cs": "Runner.Unity.cs.jinja",
+        kit.example: "Example.cs.jinja",
+        f"SelfTest/{kit.name}SelfTest.cs": "SelfTest/SelfTest.cs.jinja",
+        "Engine/Engine.cs": f"Engine/{kit.runtime.family.capitalize()}Engine.cs.jinja",
+        "Engine/KitAssets.cs": "Engine/KitAssets.cs.jinja",
+    }
+    if kit.image:
+        plain += ["Engine/PictureFeeder.cs", "SelfTest/PictureCheck.cs"]
+        plan[f"Resources/{kit.name}KitPicture.shader"] = "Resources/Picture.shader"
+    if kit.runtime.loads_by_reflection:
+        plain.append("link.xml")
+    if kit.shrinks:
+        plan[f"Editor/{kit.name}Shrinker.cs"] = "Editor/Shrinker.cs.jinja"
+    return plan | dict(zip(plain, plain, strict=True))
