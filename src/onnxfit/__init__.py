@@ -20,11 +20,14 @@ from onnxfit.results import (
 )
 from onnxfit.results.debugging import CompareResult, ExplainResult, TraceResult
 from onnxfit.results.drift import Drift
+from onnxfit.results.inspection import InspectResult, NodeInfo, ReorderResult, TensorInfo
+from onnxfit.results.memory import Buffer, Footprint
 
 if TYPE_CHECKING:
-    from onnxfit.api import build, check, compare, explain, export, fix, trace
+    from onnxfit.api import build, check, compare, explain, export, fix, inspect, reorder, trace
 
 __all__ = [
+    "Buffer",
     "BuildResult",
     "Change",
     "CheckResult",
@@ -36,8 +39,13 @@ __all__ = [
     "Figures",
     "Finding",
     "FixResult",
+    "Footprint",
     "ImageInput",
+    "InspectResult",
     "Layout",
+    "NodeInfo",
+    "ReorderResult",
+    "TensorInfo",
     "TraceResult",
     "Verification",
     "build",
@@ -46,6 +54,8 @@ __all__ = [
     "explain",
     "export",
     "fix",
+    "inspect",
+    "reorder",
     "trace",
 ]
 

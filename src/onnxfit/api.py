@@ -5,24 +5,31 @@ from __future__ import annotations
 import importlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 import onnx
 
 from onnxfit import debugging, explaining, pipeline
+from onnxfit.analysis import inspection
 from onnxfit.deploy import pytorch
+from onnxfit.graph.read import source_name
 from onnxfit.legalize import binding
 from onnxfit.options import (
     BuildOptions,
     CompareOptions,
     FixOptions,
+    InspectOptions,
+    MemoryOptions,
     Options,
     PathLike,
     TraceOptions,
     validate,
 )
+from onnxfit.reference import Reference
 from onnxfit.results import BuildResult, CheckResult, Error, FixResult
 from onnxfit.results.debugging import CompareResult, ExplainResult, TraceResult
+from onnxfit.results.inspection import InspectResult, ReorderResult
+from onnxfit.shrink.reorder import reorder_file
 from onnxfit.targets import Target, load_target
 from onnxfit.targets.overrides import adjust
 
@@ -107,6 +114,40 @@ def trace(model: PathLike | onnx.ModelProto, **options: Unpack[TraceOptions]) ->
 def explain(text: str) -> ExplainResult:
     """Gives the cause and the cure, for a construct's name or an error pasted from a runtime."""
     return explaining.explain(text)
+
+
+def inspect(
+    model: PathLike | onnx.ModelProto, target: PathLike | None = None, **options: Unpack[InspectOptions]
+) -> InspectResult:
+    """Describes `model` as it is: its interface, its nodes, their cost, and a plan of its memory.
+
+    With a `target` or a budget, the result is ok if the model fits.
+    """
+    chosen = _budget(target, options, InspectOptions)
+    return inspection.inspect(Reference(model, options).build().model, source_name(model), chosen)
+
+
+def reorder(
+    model: PathLike,
+    target: PathLike | None = None,
+    *,
+    output: PathLike | None = None,
+    **options: Unpack[MemoryOptions],
+) -> ReorderResult:
+    """Stores a .tflite file's operators in an order that saves RAM, as a converter may have lost that order.
+
+    The default output is MODEL.reordered.tflite. Nothing is written if a budget is still exceeded.
+    """
+    chosen, path = _budget(target, options, MemoryOptions), Path(model)
+    return reorder_file(path, chosen, Path(output or path.parent / f"{path.stem}.reordered.tflite"))
+
+
+def _budget(target: PathLike | None, options: MemoryOptions, declared: type) -> Target | None:
+    """A budget alone stands for the target `mcu`."""
+    validate(options, declared)
+    if target is None and options.get("ram") is None and options.get("flash") is None:
+        return None
+    return _prepare("mcu" if target is None else target, cast(Options, options), declared)
 
 
 def _prepare(target: PathLike, options: Options, declared: type) -> Target:

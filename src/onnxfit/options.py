@@ -75,11 +75,18 @@ class SampleOptions(TypedDict, total=False):
     bgr: Annotated[bool, Flag(None, "The model expects blue first.")]
 
 
-class BudgetOptions(TypedDict, total=False):
+class MemoryOptions(TypedDict, total=False):
     """What the device has, where that differs from the target's own figures."""
 
     ram: Annotated[Size, Flag("SIZE", "The RAM that the model may use, such as 256KiB.")]
     flash: Annotated[Size, Flag("SIZE", "The flash that the model may use.")]
+
+
+class InspectOptions(MemoryOptions, ShapeOptions, total=False):
+    """What `inspect` takes."""
+
+
+class BudgetOptions(MemoryOptions, total=False):
     operators: Annotated[PathLike | None, Flag("FILE", "A list of the operators that the engine has.")]
 
 

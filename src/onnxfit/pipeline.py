@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import onnx_ir as ir
 
@@ -22,7 +22,7 @@ from onnxfit.options import FixOptions, Options
 from onnxfit.reference import Edited, Reference
 from onnxfit.results import Change, CheckResult, Error, Finding, FixResult
 from onnxfit.rules.registry import Rewrite
-from onnxfit.shrink import download, lossy
+from onnxfit.shrink import budget, download, lossy
 from onnxfit.shrink.scrub import scrub
 from onnxfit.simplify import simplify, tidy
 from onnxfit.targets import Target
@@ -36,17 +36,19 @@ _MOST_RERUN = 2  # samples on which the steps after narrowing are verified
 
 def check(source: Source, target: Target, options: Options) -> CheckResult:
     """Scans the model as it is, then repairs it dry, so that `fix` cannot disagree on what is fixable."""
-    reference = Reference(source, cast(FixOptions, options))
+    reference = Reference(source, options)
     edited = reference.build()
     model, samples, record = edited.model, reference.samples(edited), Record()
     hits = remaining = _scan(model, target, samples)
-    over_budget = download.findings(model, target, options)
-    if _blockers(hits):
+    memory, excesses = budget.measure(model, target), download.findings(model, target, options)
+    if _blockers(hits) or budget.is_exceeded(memory):
         remaining = _repair(model, target, samples, options, record)
         known = {hit.key for hit in hits}
         hits += [hit for hit in _blockers(remaining) if hit.key not in known]
+        excesses += budget.forecast(memory, model, target)
     return CheckResult(
-        findings=(*over_budget, *findings(hits, remaining, record)),
+        findings=(*excesses, *findings(hits, remaining, record)),
+        memory=memory,
         **_report(reference, edited, target, remaining),
     )
 
@@ -72,10 +74,11 @@ def fix(
         output=None,
         **_report(reference, edited, target, remaining),
     )
-    if _blockers(remaining):
-        return result
     job = _Job(reference, edited, target, options, unbatched(samples, model), model, record, result)
-    for step in (_narrow, _scrub, _weigh):
+    if _blockers(remaining):
+        _meet_budget(job)  # for its findings, so that every problem is told at once
+        return job.result
+    for step in (_narrow, _meet_budget, _scrub, _weigh):
         if not step(job):
             return job.result
     return _write(job, output)
@@ -131,6 +134,12 @@ def _narrow(job: _Job) -> bool:
     legalize(job.model, job.target, job.record)
     job.report(*narrowed.changes, *changes(job.record), notes=narrowed.notes, detector=narrowed.detector)
     return True
+
+
+def _meet_budget(job: _Job) -> bool:
+    fitting = budget.meet(job.model, job.target)
+    job.report(*fitting.changes, memory_before=fitting.before, memory=fitting.after)
+    return job.block(fitting.findings)
 
 
 def _scrub(job: _Job) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import onnx
 import onnx_ir as ir
@@ -21,7 +22,6 @@ from onnxfit.graph.read import Source, original, read_model
 from onnxfit.graph.runtime import RunError, Tensors
 from onnxfit.legalize.binding import standard_operators
 from onnxfit.legalize.loop import Record, legalize
-from onnxfit.options import FixOptions
 from onnxfit.results import Change, Detector, Error, Figures, ImageInput, Verification
 from onnxfit.rules.nms import is_private_nms
 from onnxfit.rules.registry import qualified_name
@@ -53,7 +53,8 @@ class Edited:
 @dataclass(frozen=True)
 class Reference:
     source: Source
-    options: FixOptions
+    options: Any
+    """Those of any verb."""
     normalize: bool = True
     """False leaves --scale, --mean and --std out of the graph."""
     prepares: bool = True

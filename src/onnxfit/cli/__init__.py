@@ -12,7 +12,8 @@ from typing import Any
 import click
 
 import onnxfit
-from onnxfit.cli import debugging
+from onnxfit.cli import debugging, inspection
+from onnxfit.cli.pages import Pages, html_option
 from onnxfit.cli.shared import (
     BAD_INPUT,
     BLOCKED,
@@ -39,7 +40,13 @@ def main() -> None:
     """
 
 
-for _command in (debugging.compare, debugging.trace, debugging.explain):
+for _command in (
+    debugging.compare,
+    debugging.trace,
+    debugging.explain,
+    inspection.inspect,
+    inspection.reorder,
+):
     main.add_command(_command)
 
 
@@ -48,7 +55,10 @@ for _command in (debugging.compare, debugging.trace, debugging.explain):
 @click.option("-t", "--target", "targets", metavar="TARGET", multiple=True, help=TARGET_HELP)
 @options_of(Options)
 @json_option
-def check(models: tuple[str, ...], targets: tuple[str, ...], as_json: bool, **options: Any) -> None:
+@html_option
+def check(
+    models: tuple[str, ...], targets: tuple[str, ...], as_json: bool, html: str | None, **options: Any
+) -> None:
     """List all that a target refuses, fails on, computes wrongly or runs slowly.
 
     Without -t, print one row for each main target.
@@ -56,7 +66,7 @@ def check(models: tuple[str, ...], targets: tuple[str, ...], as_json: bool, **op
     from onnxfit.report import console, jsonlines, text
     from onnxfit.targets import main_names
 
-    status, errors = FINE, set()
+    status, errors, pages = FINE, set(), Pages(html, as_json, *models)
     for model in models:
         results = []
         for target in targets or main_names(options["backend"]):
@@ -70,12 +80,14 @@ def check(models: tuple[str, ...], targets: tuple[str, ...], as_json: bool, **op
                 continue
             status = max(status, FINE if result.ok else BLOCKED)
             results.append(result)
+            pages.add_check(result, target)
             if as_json:
                 jsonlines.print_result(result)
             elif targets:
                 text.print_check(result, [model, "-t", target, *as_arguments(options, Options)])
         if results and not (as_json or targets):
             text.print_overview(results)
+    pages.write_checks(options)
     sys.exit(status)
 
 
@@ -85,13 +97,16 @@ def check(models: tuple[str, ...], targets: tuple[str, ...], as_json: bool, **op
 @click.option("-o", "--output", metavar="OUT", help="The file to write. Default: MODEL.TARGET.onnx.")
 @options_of(FixOptions)
 @json_option
-def fix(model: str, target: str, output: str | None, as_json: bool, **options: Any) -> None:
+@html_option
+def fix(model: str, target: str, output: str | None, as_json: bool, html: str | None, **options: Any) -> None:
     """Repair a model for a target, verify the result against the original, and write it."""
     from onnxfit.report import jsonlines, text
 
+    pages = Pages(html, as_json, model)
     verb = partial(onnxfit.fix, model, target, output=output, **options)
     result = attempt(verb, f"Repairing and verifying {model}", as_json, model, target)
     (jsonlines.print_result if as_json else text.print_fix)(result)
+    pages.write_fix(result, target, options)
     finish(result.ok)
 
 

@@ -103,6 +103,13 @@ def staged(model: ir.Model, output: Path) -> Iterator[Path]:
         yield folder / output.name
 
 
+def whole(path: Path, content: bytes) -> None:
+    """Writes any other file, such as a report, so that it appears whole or not at all."""
+    with _writing(path), tempfile.TemporaryDirectory(prefix=".onnxfit-", dir=path.parent) as folder:
+        Path(folder, path.name).write_bytes(content)
+        Path(folder, path.name).replace(path)
+
+
 def publish(draft: Path, output: Path) -> None:
     data = draft.with_name(f"{draft.name}.data")
     if data.exists():

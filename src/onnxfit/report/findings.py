@@ -13,7 +13,7 @@ EVIDENCE = {
 }
 
 
-def print_finding(finding: Finding, repairs: bool = True) -> None:
+def print_finding(finding: Finding, repairs: bool = True, with_remedy: bool = True) -> None:
     """`repairs` is False where the finding is of no target, so that `fix` has no say in it."""
     style = "bold red" if finding.blocks else "bold yellow"
     say((f"{finding.outcome}[{finding.construct}]", style), (f": {finding.message}", "bold"))
@@ -32,5 +32,6 @@ def print_finding(finding: Finding, repairs: bool = True) -> None:
         if finding.blocks and repairs
         else ("note: ", "")
     )
-    say(("   = ", "blue"), verdict, finding.remedy)
+    if with_remedy:
+        say(("   = ", "blue"), verdict, finding.remedy)
     say()

@@ -38,6 +38,8 @@ def print_target(target: Target) -> None:
             "evidence": target.evidence,
             "backend": target.backend,
             "backends": target.backends,
+            "ram": target.ram,
+            "flash": target.flash,
             "opsets": msgspec.to_builtins(target.opsets),
             "layout": msgspec.to_builtins(target.layout),
             "static_shapes": target.static_shapes,

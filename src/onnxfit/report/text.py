@@ -12,19 +12,20 @@ from onnxfit.options import NEWEST_OPSET
 from onnxfit.report.console import Part, count, say, table
 from onnxfit.report.debugging import print_drift
 from onnxfit.report.findings import EVIDENCE, print_finding
+from onnxfit.report.memory import print_footprint, print_savings
 from onnxfit.results import BuildResult, CheckResult, FixResult, Layout, Verification
 from onnxfit.targets import Target
-from onnxfit.units import decimal_size
+from onnxfit.units import binary_size, decimal_size
 
 _NAMES_SHOWN = 4
 _CHANGE_STYLES = {"edit": "cyan", "simplify": "dim", "repair": "green"}
 
 
-def _subject(result: CheckResult | FixResult) -> str:
+def subject(result: CheckResult | FixResult) -> str:
     return f"{result.model} on {result.target}" + (f" ({result.backend})" if result.backend else "")
 
 
-def _verdict(result: CheckResult) -> tuple[str, str]:
+def verdict(result: CheckResult) -> tuple[str, str]:
     blockers = [finding for finding in result.findings if finding.blocks]
     if not blockers:
         return "ok" + (
@@ -45,7 +46,9 @@ def print_check(result: CheckResult, arguments: Sequence[str]) -> None:
         print_finding(finding)
     _print_interface(result)
     _print_layouts(result.layouts, "at run time" if result.ok else "at run time, once repaired")
-    say(f"{_subject(result)}: ", _verdict(result))
+    if result.memory:
+        print_footprint(result.memory)
+    say(f"{subject(result)}: ", verdict(result))
     if not result.ok and all(finding.fixable for finding in result.findings if finding.blocks):
         say("To repair it: ", (_command("onnxfit", "fix", *arguments), "bold"))
     _print_cut(result)
@@ -104,7 +107,7 @@ def print_overview(results: Sequence[CheckResult]) -> None:
     rows: list[list[Part]] = [
         [
             result.target,
-            _verdict(result),
+            verdict(result),
             ", ".join(dict.fromkeys(f.construct for f in result.findings if f.blocks)),
         ]
         for result in results
@@ -122,10 +125,10 @@ def print_fix(result: FixResult) -> None:
         print_finding(finding)
     if result.verification is None:
         blockers = sum(finding.blocks for finding in result.findings)
-        say(f"{_subject(result)}: ", (f"{count(blockers, 'blocker')} left; nothing was written", "bold red"))
+        say(f"{subject(result)}: ", (f"{count(blockers, 'blocker')} left; nothing was written", "bold red"))
         _print_cut(result)
         return
-    say((_subject(result), "bold"))
+    say((subject(result), "bold"))
     for change in result.changes:
         named = len(change.nodes) <= (_NAMES_SHOWN if change.kind == "edit" else 1)
         places = ", ".join(change.nodes) if named else count(len(change.nodes), "place")
@@ -151,6 +154,8 @@ def print_fix(result: FixResult) -> None:
     )
     say()
     _print_interface(result)
+    if result.memory and result.memory_before:
+        print_savings(result.memory_before, result.memory)
     _print_layouts(result.layouts, "at run time")
     _print_verification(result.verification, result.drift is not None)
     if result.drift:
@@ -206,6 +211,9 @@ def print_target(target: Target) -> None:
         else "any"
     )
     _print_list("Back ends", target.backends or ["one"])
+    for heading, size in (("RAM", target.ram), ("Flash", target.flash)):
+        if size is not None:
+            _print_list(heading, [binary_size(size)])
     _print_list("Opsets", [accepted])
     _print_list("Shapes", ["fixed" if target.static_shapes else "fixed or free"])
     _print_list("Rank", ["any" if target.max_rank is None else f"at most {target.max_rank}"])

@@ -10,12 +10,11 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from onnxfit.edits.detection.endings import averages_bins
 from onnxfit.edits.scales import mixed_tensors
 from onnxfit.graph import facts, write
 from onnxfit.graph.bodies import reads
 from onnxfit.graph.editor import Editor
-from onnxfit.graph.facts import fact
+from onnxfit.graph.facts import Span, fact
 from onnxfit.graph.flow import after_picking, downstream, size_arithmetic
 from onnxfit.graph.infer import type_proto
 from onnxfit.graph.read import original, read_model
@@ -30,6 +29,7 @@ _OPERATORS = [
     *("GlobalAveragePool", "LeakyRelu", "MatMul", "MaxPool", "Mul", "Pad", "Relu", "Reshape", "Resize"),
     *("Sigmoid", "Slice", "Softmax", "Split", "Squeeze", "Transpose", "Unsqueeze"),
 ]
+_SATURATED = 8  # a Sigmoid is within 0.0004 of its ends from here
 _MASK = 9e3  # a constant beyond this hides scores, and would take the whole range for itself
 
 
@@ -43,7 +43,7 @@ def check_target(target: Target) -> None:
         raise Error(f"--int8 needs opset {OLDEST_OPSET} or later, which {target.name} does not take")
 
 
-def to_int8(model: ir.Model, is_detector: bool) -> tuple[ir.Model, Change]:
+def to_int8(model: ir.Model) -> tuple[ir.Model, Change]:
     """A new model. The spans of this one must have been recorded."""
     if any(
         "Quantize" in node.op_type or node.op_type.startswith("QLinear") for node in model.graph.all_nodes()
@@ -55,7 +55,7 @@ def to_int8(model: ir.Model, is_detector: bool) -> tuple[ir.Model, Change]:
     for node in model.graph:  # the quantizer tells nodes apart by name
         node.name = editor.fresh_name(facts.label(node)) if not node.name or node.name in names else node.name
         names.add(node.name)
-    kept = _float_nodes(model) | (_decoding(model) if is_detector else set())
+    kept = _float_nodes(model)
     chosen = [str(node.name) for node in model.graph if node.op_type in _OPERATORS and node not in kept]
     if not chosen:
         raise Error(
@@ -100,18 +100,19 @@ def _float_nodes(model: ir.Model) -> set[ir.Node]:
     }
 
 
-def _decoding(model: ir.Model) -> set[ir.Node]:
-    """What follows a detector's last convolutions. In int8 a box would move in steps of several pixels."""
-    tail: set[ir.Node] = set()
-    for node in reversed(model.graph):
-        is_layer = node.op_type in ("Conv", "ConvTranspose") and not averages_bins(node)
-        if not is_layer and all(use.node in tail for value in node.outputs for use in value.uses()):
-            tail.add(node)
-    return tail
-
-
 def _has_data(value: ir.Value) -> bool:
     return facts.is_used(value) and facts.size_of(fact(value).shape) != 0
+
+
+def _telling_range(value: ir.Value, span: Span) -> tuple[np.ndarray, np.ndarray]:
+    """Without the ends at which a Sigmoid or a SiLU no longer tells values apart, the steps are finer."""
+    readers = [use.node for use in value.uses()]
+    gates = {node.outputs[0] for node in readers if node.op_type == "Sigmoid"}
+    products = [node for node in readers if node.op_type == "Mul" and not gates.isdisjoint(node.inputs)]
+    low, high = span.low, span.high
+    if gates and len(gates) + len(products) == len(readers) and not value.is_graph_output():
+        low, high = max(low, -_SATURATED), high if products else min(high, _SATURATED)
+    return np.array(min(low, high), np.float32), np.array(high, np.float32)
 
 
 def _quantized(model: ir.Model, chosen: list[str], per_channel: bool) -> onnx.ModelProto:
@@ -126,7 +127,7 @@ def _quantized(model: ir.Model, chosen: list[str], per_channel: bool) -> onnx.Mo
         if fact(value).dtype and not value.is_graph_output()
     )
     ranges = {
-        str(value.name): (np.array(span.low, np.float32), np.array(span.high, np.float32))
+        str(value.name): _telling_range(value, span)
         for value in (*model.graph.inputs, *tensors.values())
         if fact(value).dtype == ir.DataType.FLOAT and (span := facts.span(value)) and span.low <= span.high
     }

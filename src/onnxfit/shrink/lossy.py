@@ -121,7 +121,7 @@ def _to_int8(
         if detector and name in detector.outputs:
             layout = f"{detector.layout}; split along axis {parts.axis} into {', '.join(parts.names)}"
             detector = replace(detector, outputs=parts.names, layout=layout)
-    model, change = int8.to_int8(model, detector is not None)
+    model, change = int8.to_int8(model)
     few = f"Only {len(samples)} of the usual hundred inputs calibrated it. Larger values will be clipped."
     notes = [few] if len(samples) < _FEWEST_TO_CALIBRATE else []
     return Narrowed(model, detector, [*changes, change], split, notes)

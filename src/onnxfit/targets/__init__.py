@@ -35,7 +35,7 @@ class Target:
     weight_bytes: int | None = None
     """What each weight takes once imported, however the file stores it. None: what it takes in the file."""
     copies: tuple[str, ...] = ()
-    """What it spends a buffer on although it need not, for the memory plan."""
+    """What it copies although it need not, for the memory plan."""
     evidence: Evidence = "docs"
     """The best that anything said of this version, on this back end, can have."""
     backend: str | None = None

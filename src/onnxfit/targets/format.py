@@ -73,7 +73,7 @@ class TargetFile(_Table, frozen=True, kw_only=True):
     ram: int | str | None = None
     flash: int | str | None = None
     weight_bytes: Literal[1, 2, 4] | None = None
-    copies: list[Literal["padding", "reshape"]] | None = None
+    copies: list[Literal["padding", "reshape", "weights"]] | None = None
     unity_packages: list[str] = []
     backends: dict[str, Evidence] = {}
     opsets: Opsets = Opsets()

@@ -90,7 +90,7 @@ def scale_maps(table: ir.Value, source: Detector) -> list[list[ir.Value]]:
         if node is None or node in visited or facts.is_static(value) or node.op_type == "Shape":
             continue
         visited.add(node)
-        if node.op_type == "Conv" and not averages_bins(node):
+        if node.op_type == "Conv" and not _averages_bins(node):
             by_grid[facts.dim(value, 2), facts.dim(value, 3)].append(value)
         else:
             pending += filter(None, reversed(node.inputs))
@@ -103,7 +103,7 @@ def scale_maps(table: ir.Value, source: Detector) -> list[list[ir.Value]]:
     return scales
 
 
-def averages_bins(conv: ir.Node) -> bool:
+def _averages_bins(conv: ir.Node) -> bool:
     """YOLOv8's box decoder takes the mean of a distribution with a convolution by 0, 1, 2 and so on."""
     weights = facts.constant(operand(conv, 1))
     return weights is not None and np.allclose(weights.ravel(), np.arange(weights.size), atol=0.1)
