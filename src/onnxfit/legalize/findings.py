@@ -17,14 +17,15 @@ _NOT_BLOCKING = {
 
 
 def findings(hits: Iterable[Hit], remaining: Sequence[Hit], record: Record) -> tuple[Finding, ...]:
-    """One finding for each cause and remedy. A blocking hit is fixable unless it is among the `remaining`."""
+    """One finding for each cause and remedy. A hit is fixable unless it is among the `remaining`."""
     stuck = {hit.key for hit in remaining if hit.blocks}
     still_there = {hit.key for hit in remaining}
     groups: defaultdict[tuple[object, ...], list[Hit]] = defaultdict(list)
     for hit in hits:
         if hit.doubtful and hit.key not in record.cured_by and hit.key not in still_there:
             continue  # the doubt was lifted once the nodes before it were understood
-        fixable = hit.blocks and hit.key not in stuck
+        is_slow = hit.fault.outcome == "slow"
+        fixable = hit.key not in still_there if is_slow else hit.blocks and hit.key not in stuck
         operator = hit.detail if hit.fault.construct == "unsupported-operator" else None
         groups[
             hit.blocks,
@@ -53,7 +54,7 @@ def findings(hits: Iterable[Hit], remaining: Sequence[Hit], record: Record) -> t
 
 
 def _remedy(hit: Hit, fixable: bool, record: Record) -> str:
-    if not hit.blocks:
+    if not hit.blocks and not fixable:
         return _NOT_BLOCKING[hit.fault.outcome]
     if not fixable:
         return (

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections import Counter
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 
@@ -15,7 +16,7 @@ from onnxfit.graph.editor import Editor, Replacement, is_alive
 from onnxfit.graph.facts import Decline
 from onnxfit.graph.schemas import subgraphs
 from onnxfit.legalize.scan import Hit, Scanner
-from onnxfit.rules import CURES, rewrites_for
+from onnxfit.rules import CURES, cures_for, rewrites_for
 from onnxfit.rules.opset import MISMATCH
 from onnxfit.rules.registry import Rewrite
 from onnxfit.targets import Target
@@ -24,6 +25,7 @@ Chain = frozenset[tuple[Rewrite, str, int]]
 """The rewrites that led to a node, each with the operator that it replaced and its depth. None may recur."""
 
 _MEETS = "its rewrite meets"
+_MOST_CURES = 4  # of one fault of the file
 _OLDEST_TO_WRITE = 9  # rewrites rely on its broadcasting, and on Where
 
 
@@ -67,6 +69,7 @@ def legalize(model: ir.Model, target: Target, record: Record) -> None:
     legalizer.settle()
     if legalizer.wants_newer_opset and legalizer.raise_opset(target.opsets.write or 0):
         legalizer.settle()
+    legalizer.speed_up()
 
 
 class Legalizer:
@@ -75,6 +78,8 @@ class Legalizer:
         self.scanner, self.editor = Scanner(model, target), Editor(model)
         self._applied: list[Step] = []
         self._kept: set[tuple[str, str | None, str]] = set()
+        self._cures: Counter[tuple[str, str | None]] = Counter()
+        self._faults_at = self.scanner.blocking_at
         self.wants_newer_opset = False
 
     def raise_opset(self, opset: int) -> bool:
@@ -88,8 +93,16 @@ class Legalizer:
         while self.cure_nodes() | self.cure_file():
             pass
 
+    def speed_up(self) -> None:
+        """Cures what is only slow. From here on a rewrite is kept only if nothing that it emits is slow."""
+        self._faults_at = self.scanner.blocking_or_slow_at
+        if self.cure_nodes(skip_blocked=True):
+            self.cure_file()
+
     def cure_file(self) -> bool:
-        before = [hit for hit in self.scanner.of_file() if hit.blocks]
+        # A fault that a cure of some node brings back would come back for ever.
+        before = [hit for hit in self.scanner.of_file() if hit.blocks and self._cures[hit.key] < _MOST_CURES]
+        self._cures.update({hit.key for hit in before})
         for fault in {id(hit.fault): hit.fault for hit in before}.values():
             for rewrite in CURES[fault.construct]:
                 rewrite.function(self.editor, **fault.parameters)
@@ -99,10 +112,12 @@ class Legalizer:
             self._note(hit, Step(CURES[hit.fault.construct][0], hit.fault.construct, hit.place))
         return bool(cured)
 
-    def cure_nodes(self) -> bool:
+    def cure_nodes(self, skip_blocked: bool = False) -> bool:
         changed = False
         for node in list(self.model.graph.all_nodes()):
-            hits = self.scanner.blocking_at(node) if is_alive(node) else []
+            hits = self._faults_at(node) if is_alive(node) else []
+            if skip_blocked and hits and hits[0].blocks:
+                continue
             # A fault that comes back at one place would come back for ever.
             if not hits or (attempt := (*hits[0].key, f"{node.op_type}-{node.version}")) in self._kept:
                 continue
@@ -134,7 +149,8 @@ class Legalizer:
     def _cure(self, node: ir.Node, hit: Hit, chain: Chain) -> str | None:
         """Replaces the node by legal ones, or leaves all as it was and returns the reason."""
         reasons = []
-        for rewrite in rewrites_for(hit.fault.construct, node):
+        # Any decomposition beats a blocker, but only a rewrite written for it is known to beat a slow node.
+        for rewrite in (rewrites_for if hit.blocks else cures_for)(hit.fault.construct, node):
             if (link := (rewrite, node.op_type, _depth(node))) in chain:
                 continue
             mark, steps = self.editor.mark(), len(self._applied)
@@ -159,8 +175,7 @@ class Legalizer:
         def build(node: ir.Node, op: Builder) -> Replacement:
             built = rewrite.function(node, op, **rewrite.parameters_from(hit.fault.parameters))
             known.update(
-                (reader, {found.key for found in self.scanner.blocking_at(reader)})
-                for reader in _readers(node)
+                (reader, {found.key for found in self._faults_at(reader)}) for reader in _readers(node)
             )
             self._applied.append(Step(rewrite, hit.fault.construct, hit.place, caveats=tuple(op.caveats)))
             return built
@@ -179,7 +194,7 @@ class Legalizer:
         self, node: ir.Node, known: Mapping[ir.Node, Container[object]], chain: Chain
     ) -> tuple[ir.Node, str] | None:
         """Cures what the node did not have before. Returns it, with the reason, if that fails."""
-        hits = self.scanner.blocking_at(node) if is_alive(node) else []
+        hits = self._faults_at(node) if is_alive(node) else []
         new = [found for found in hits if found.key not in known.get(node, ())]
         if new and (reason := self._cure(node, new[0], chain)):
             # Of a chain of rewrites, only the obstacle at its end is of use to the reader.

@@ -12,7 +12,7 @@ from onnxfit.graph import facts
 from onnxfit.graph.editor import is_alive
 from onnxfit.graph.facts import Decline
 from onnxfit.legalize.binding import INVALID, MISMATCH, faults_of
-from onnxfit.rules import CONSTRUCTS
+from onnxfit.rules import CONSTRUCTS, cures_for
 from onnxfit.rules.registry import Possible
 from onnxfit.targets import Target
 from onnxfit.targets.format import Fault
@@ -36,6 +36,15 @@ class Hit:
     def blocks(self) -> bool:
         return self.fault.outcome != "slow" and not (
             self.fault.outcome == "risk" and isinstance(self.detail, Possible)
+        )
+
+    @property
+    def calls_for_repair(self) -> bool:
+        """Whether it blocks, or is slow and has a rewrite that may be faster."""
+        return self.blocks or (
+            self.fault.outcome == "slow"
+            and self.node is not None
+            and bool(cures_for(self.fault.construct, self.node))
         )
 
     @property
@@ -82,8 +91,13 @@ class Scanner:
     def blocking_at(self, node: ir.Node) -> list[Hit]:
         return [hit for hit in self.at(node) if hit.blocks]
 
+    def blocking_or_slow_at(self, node: ir.Node) -> list[Hit]:
+        """Those that block come first."""
+        hits = (hit for hit in self.at(node) if hit.blocks or hit.fault.outcome == "slow")
+        return sorted(hits, key=lambda hit: not hit.blocks)
+
     def objections(self, node: ir.Node) -> set[str]:
-        return {hit.fault.construct for hit in self.blocking_at(node)}
+        return {hit.fault.construct for hit in self.blocking_or_slow_at(node)}
 
     def _faults_for(self, op_type: str) -> list[Fault]:
         opset = self.model.opset_imports[""]
