@@ -36,7 +36,7 @@ def crash_worker():
     """Ends the child process in which onnxfit runs ONNX Runtime."""
 
     def crash():
-        child = runtime._worker()._process
+        child = runtime.worker()._process
         child.kill()
         child.wait()
 

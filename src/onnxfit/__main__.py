@@ -1,4 +1,4 @@
-from onnxfit.cli import main
+from onnxfit.cli.process import run
 
 if __name__ == "__main__":
-    main(prog_name="onnxfit")
+    run()

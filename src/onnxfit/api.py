@@ -1,4 +1,7 @@
-"""The verbs. They print nothing, and raise `Error` only for bad usage or unreadable input."""
+"""The verbs. They print nothing, and raise `Error` only for bad usage or unreadable input.
+
+Each imports what only it needs, as loading takes most of the time that a small model does.
+"""
 
 from __future__ import annotations
 
@@ -9,9 +12,7 @@ from typing import Any, Unpack, cast
 
 import onnx
 
-from onnxfit import debugging, explaining, pipeline
-from onnxfit.analysis import inspection
-from onnxfit.deploy import pytorch
+from onnxfit import pipeline
 from onnxfit.graph.read import source_name
 from onnxfit.legalize import binding
 from onnxfit.options import (
@@ -29,7 +30,6 @@ from onnxfit.reference import Reference
 from onnxfit.results import BuildResult, CheckResult, Error, FixResult
 from onnxfit.results.debugging import CompareResult, ExplainResult, TraceResult
 from onnxfit.results.inspection import InspectResult, ReorderResult
-from onnxfit.shrink.reorder import reorder_file
 from onnxfit.targets import Target, load_target
 from onnxfit.targets.overrides import adjust
 
@@ -88,6 +88,8 @@ def export(
     `example_inputs` is a tensor, a tuple of arguments, or a dict of keyword arguments. `exporter` holds
     more arguments for torch.onnx.export, such as `input_names` or `dynamic_shapes`.
     """
+    from onnxfit.deploy import pytorch
+
     chosen = _prepare(target, options, FixOptions)
     return pytorch.export(module, example_inputs, chosen, Path(output), exporter or {}, options)
 
@@ -101,18 +103,24 @@ def compare(
 
     `b` is a model, or what a device computed: a dump file, or arrays by name.
     """
+    from onnxfit import debugging
+
     validate(options, CompareOptions)
     return debugging.compare(a, b, options)
 
 
 def trace(model: PathLike | onnx.ModelProto, **options: Unpack[TraceOptions]) -> TraceResult:
     """Gives each tensor's range on `sample`, the first NaN, and the risks of float16 and int8."""
+    from onnxfit import debugging
+
     validate(options, TraceOptions)
     return debugging.trace(model, options)
 
 
 def explain(text: str) -> ExplainResult:
     """Gives the cause and the cure, for a construct's name or an error pasted from a runtime."""
+    from onnxfit import explaining
+
     return explaining.explain(text)
 
 
@@ -123,6 +131,8 @@ def inspect(
 
     With a `target` or a budget, the result is ok if the model fits.
     """
+    from onnxfit.analysis import inspection
+
     chosen = _budget(target, options, InspectOptions)
     return inspection.inspect(Reference(model, options).build().model, source_name(model), chosen)
 
@@ -138,6 +148,8 @@ def reorder(
 
     The default output is MODEL.reordered.tflite. Nothing is written if a budget is still exceeded.
     """
+    from onnxfit.shrink.reorder import reorder_file
+
     chosen, path = _budget(target, options, MemoryOptions), Path(model)
     return reorder_file(path, chosen, Path(output or path.parent / f"{path.stem}.reordered.tflite"))
 

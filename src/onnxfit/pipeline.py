@@ -62,6 +62,7 @@ def fix(
     edited = reference.build()
     model, samples, record = edited.model, reference.samples(edited), Record()
     write.check_destination(output, original(model).files)
+    unrepaired = replace(edited, model=copy_of(model))
     if edited.ending.source and edited.detector and edited.detector.form == "stripped":
         hoist_slices(model, edited.ending.source.outputs[0])
     remaining = _repair(model, target, samples, options, record)
@@ -74,7 +75,7 @@ def fix(
         output=None,
         **_report(reference, edited, target, remaining),
     )
-    job = _Job(reference, edited, target, options, unbatched(samples, model), model, record, result)
+    job = _Job(reference, unrepaired, target, options, samples, model, record, result)
     if _blockers(remaining):
         _meet_budget(job)  # for its findings, so that every problem is told at once
         return job.result
@@ -90,6 +91,7 @@ class _Job:
 
     reference: Reference
     edited: Edited
+    """As it was before the repair."""
     target: Target
     options: FixOptions
     samples: list[Sample]
@@ -113,7 +115,7 @@ class _Job:
     def verify(self, subject: Subject) -> bool:
         earlier, suspects = self.result.verification, self.record.suspects()
         if self.narrowed is None or earlier is None:
-            found = self.reference.verify(subject, suspects)
+            found = self.reference.verify(self.edited, self.samples, subject, suspects)
         else:
             later = verify(Subject(self.narrowed.model), subject, self.samples[:_MOST_RERUN], suspects)
             found = later if later.status == "mismatch" else earlier
@@ -127,6 +129,7 @@ def _narrow(job: _Job) -> bool:
         return True
     if not job.verify(Subject(job.model)):
         return False
+    job.samples = unbatched(job.samples, job.model)
     job.narrowed = narrowed = lossy.narrow(
         job.model, job.result.detector, job.target, job.samples, job.options
     )

@@ -115,9 +115,11 @@ class Reference:
         ]
         return load_samples(self.options, edited.model, letterbox, before)
 
-    def verify(self, result: Subject, suspects: dict[str, str]) -> Verification:
-        edited, notes = self.build(), list[str]()
-        samples = self.samples(edited)
+    def verify(
+        self, edited: Edited, samples: list[Sample], result: Subject, suspects: dict[str, str]
+    ) -> Verification:
+        """Holds `result` to `edited`, which has not been repaired and is used up."""
+        notes: list[str] = []
         if problem := self._edit_problem(edited, samples, notes) or _mend(edited.model, notes):
             return Verification(status="mismatch", notes=(problem,))
         _pin_like(edited.model, result.model)

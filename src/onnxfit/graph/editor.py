@@ -33,7 +33,7 @@ class Editor:
         self._counts: Counter[str] = Counter()
         self._names = {node.name for node in model.graph.all_nodes()}
         for graph in model.graphs():
-            self._names.update(value.name for value in _values(graph))
+            self._names.update(value.name for value in values_of(graph))
 
     def builder(self) -> Builder:
         return Builder(self.model.opset_imports[""])
@@ -158,7 +158,7 @@ class Editor:
     def _rename_within(self, body: ir.Graph) -> None:
         """A copied body may now stand beside its twin, and ONNX wants every name used once."""
         for graph in (body, *body.subgraphs()):
-            for value in _values(graph):
+            for value in values_of(graph):
                 value.name = value.name and self.fresh_name(value.name)
 
     def _hand_over(self, old: ir.Value, new: ir.Value) -> bool:
@@ -215,7 +215,7 @@ class Editor:
         self._touched.update((value, None) for value in values if value is not None)
 
 
-def _values(graph: ir.Graph) -> list[ir.Value]:
+def values_of(graph: ir.Graph) -> list[ir.Value]:
     return [*graph.inputs, *graph.initializers.values(), *(value for node in graph for value in node.outputs)]
 
 

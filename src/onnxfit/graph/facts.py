@@ -25,6 +25,7 @@ Shape = tuple[Dim, ...]
 FIX_A_SIZE = "--shape or --dim may give it one"
 
 _LARGEST_COMPUTED = 2**26  # elements
+_LARGEST_KEPT = 1024
 _unknown_sizes = itertools.count()
 
 
@@ -93,7 +94,7 @@ class Fact:
 
 
 def fact(value: ir.Value) -> Fact:
-    known = value.meta.get("fact")
+    known = value.meta.data.get("fact")  # past the mapping's own methods, as nothing is called more often
     if known is None:
         tensor = value.const_value
         known = Fact() if tensor is None else Fact(tensor.dtype, tuple(tensor.shape.numpy()), static=True)
@@ -116,8 +117,12 @@ def is_count(size: Dim) -> bool:
 
 def make_constant(array: np.ndarray) -> ir.Value:
     """A constant that belongs to no graph yet. It becomes an initializer if an edit keeps it."""
-    tensor = ir.tensor(np.asarray(array, order="C"))
+    tensor = _as_tensor(np.asarray(array, order="C"))
     return ir.Value(const_value=tensor, type=ir.TensorType(tensor.dtype), shape=ir.Shape(array.shape))
+
+
+def _as_tensor(array: np.ndarray) -> ir.TensorProtocol:
+    return ir.tensor(array) if array.dtype.kind in "OSU" else ir.Tensor(array)  # the second is far quicker
 
 
 def size_of(shape: Shape | None) -> int | None:
@@ -131,7 +136,7 @@ def constant(value: ir.Value | None) -> np.ndarray | None:
     """The value's elements if they follow from constants, else None."""
     if value is None or not (known := fact(value)).static:
         return None
-    pending = [value]  # a stack of our own, as a chain of constants can be longer than Python's
+    pending = [value] if known.array is None else []  # a chain can be longer than Python's own stack
     while pending:
         if (node := _to_evaluate(pending[-1])) is None:
             pending.pop()
@@ -142,8 +147,17 @@ def constant(value: ir.Value | None) -> np.ndarray | None:
     if known.array is not None:
         return known.array
     if (node := value.producer()) is None:
-        return None if value.const_value is None else value.const_value.numpy()
-    return constant_of_node(node).numpy() if node.op_type == "Constant" else None
+        return None if value.const_value is None else _decoded(value.const_value)
+    return _decoded(constant_of_node(node)) if node.op_type == "Constant" else None
+
+
+def _decoded(tensor: ir.TensorProtocol) -> np.ndarray:
+    """Shapes and axes are read over and over. Weights are not kept, as that would hold them twice."""
+    if not isinstance(tensor, ir.TensorProtoTensor):
+        return tensor.numpy()
+    if tensor.size <= _LARGEST_KEPT and "array" not in tensor.meta:
+        tensor.meta["array"] = tensor.numpy()
+    return tensor.meta["array"] if tensor.size <= _LARGEST_KEPT else tensor.numpy()
 
 
 def _to_evaluate(value: ir.Value) -> ir.Node | None:
@@ -170,7 +184,7 @@ def constant_of_node(node: ir.Node) -> ir.TensorProtocol:
         return attribute.as_tensor()
     if name.startswith("value_string"):
         return ir.StringTensor(np.array(attribute.value, np.bytes_))
-    return ir.tensor(np.array(attribute.value, np.int64 if name.startswith("value_int") else np.float32))
+    return ir.Tensor(np.array(attribute.value, np.int64 if name.startswith("value_int") else np.float32))
 
 
 def seen(value: ir.Value | None) -> Sequence[np.ndarray]:

@@ -7,7 +7,7 @@ Shape, Gather and Concat into a Reshape, and the cases in which ONNX Runtime giv
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,11 @@ ANONYMOUS_DIMS = ("", "?", "-1", "None")
 _SMALL = 64  # elements; nothing larger describes a shape
 _LIKE_THEIR_INPUT = {"Gelu", "ImageScaler"}  # common outside the standard, where they have no schema
 _READS_FLOATS = {"OneHot", "Range", "Resize", "Upsample"}
+_PLAIN_ATTRIBUTES = {
+    ir.AttributeType[name] for name in ("FLOAT", "FLOATS", "INT", "INTS", "STRING", "STRINGS")
+}
+_MOST_ANSWERS = 50_000
+_answers: dict[Hashable, list[Fact] | str] = {}
 
 
 def infer_graph(graph: ir.Graph) -> None:
@@ -146,7 +151,7 @@ def _from_proto(proto: onnx.TypeProto | None) -> Fact:
     sizes = (d.dim_value if d.HasField("dim_value") else d.dim_param for d in tensor.shape.dim)
     return Fact(
         ir.DataType(tensor.elem_type) if tensor.elem_type else None,
-        tuple(map(_dim, sizes)) if tensor.HasField("shape") else None,
+        tuple(sizes) if tensor.HasField("shape") else None,
     )
 
 
@@ -170,25 +175,58 @@ def _by_schema(node: ir.Node) -> list[Fact]:
     if schema is None or any(fact(v).dtype is None and fact(v).container is None for v in inputs.values()):
         return [declared(value) for value in node.outputs]
     data = {
-        name: onnx.numpy_helper.from_array(array)
+        name: array
         for name, value in inputs.items()
         if _may_describe_a_shape(value, node) and (array := constant(value)) is not None
     }
-    types = {name: type_proto(value) for name, value in inputs.items()}
-    opsets = [onnx.helper.make_opsetid(node.domain, schemas.opset_of(node))]
-    try:
-        inferred = onnx.shape_inference.infer_node_outputs(
-            schema, node_proto(node), types, data, None, opsets
-        )
-    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError) as error:
-        node.meta["invalid"] = re.sub(r"^\[\w+\] ", "", str(error).strip().partition("\n")[0])
+    question = _question(node, inputs, data)
+    if (answer := _answers.get(question)) is None:
+        answer = _ask_onnx(schema, node, inputs, data)
+        if question is not None and len(_answers) < _MOST_ANSWERS:
+            _answers[question] = answer
+    if isinstance(answer, str):
+        node.meta["invalid"] = answer
         return [declared(value) for value in node.outputs]
-    results = [_from_proto(inferred.get(f"out{i}")) for i in range(len(node.outputs))]
+    results = [
+        Fact(each.dtype, each.shape and tuple(map(_dim, each.shape)), container=each.container)
+        for each in answer
+    ]
     for result in results:
         if result.dtype is None and result.container is None:  # a schema with no inference of its own
             result.dtype = fact(inputs["in0"]).dtype if "in0" in inputs else None
         result.static = static and result.dtype is not None
     return results
+
+
+def _question(node: ir.Node, inputs: dict[str, ir.Value], data: dict[str, np.ndarray]) -> Hashable:
+    """All that ONNX's answer depends on. Networks repeat their layers, and a model is inferred twice."""
+    known = [fact(value) for value in inputs.values()]
+    settings = list(node.attributes.values())
+    if any(each.container for each in known) or any(each.type not in _PLAIN_ATTRIBUTES for each in settings):
+        return None
+    return (
+        (node.domain, node.op_type, node.version, len(node.inputs), *inputs),
+        tuple(value.name == "" for value in node.outputs),
+        tuple((each.name, each.type, str(each.value)) for each in settings),
+        tuple((each.dtype, each.shape) for each in known),
+        tuple((name, array.tobytes()) for name, array in data.items()),
+    )
+
+
+def _ask_onnx(
+    schema: onnx.defs.OpSchema, node: ir.Node, inputs: dict[str, ir.Value], data: dict[str, np.ndarray]
+) -> list[Fact] | str:
+    """The outputs, with "" for each size that it cannot tell, or else why the node is invalid."""
+    tensors = {name: onnx.numpy_helper.from_array(array) for name, array in data.items()}
+    types = {name: type_proto(value) for name, value in inputs.items()}
+    opsets = [onnx.helper.make_opsetid(node.domain, schemas.opset_of(node))]
+    try:
+        inferred = onnx.shape_inference.infer_node_outputs(
+            schema, node_proto(node), types, tensors, None, opsets
+        )
+    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError) as error:
+        return re.sub(r"^\[\w+\] ", "", str(error).strip().partition("\n")[0])
+    return [_from_proto(inferred.get(f"out{i}")) for i in range(len(node.outputs))]
 
 
 def _is_nondeterministic(node: ir.Node) -> bool:

@@ -5,15 +5,16 @@ from __future__ import annotations
 import logging
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import onnx
 import onnx_ir as ir
 from google.protobuf.message import DecodeError
-from onnx_ir.passes.common import InlinePass
 
 from onnxfit.graph import schemas, sniff, weights
+from onnxfit.graph.editor import values_of
+from onnxfit.graph.facts import fact
 from onnxfit.graph.infer import infer_graph
 from onnxfit.options import PathLike
 from onnxfit.results import Error
@@ -76,10 +77,12 @@ def read_model(source: Source) -> ir.Model:
 def copy_of(model: ir.Model) -> ir.Model:
     """One that can be edited apart. The two share their weights."""
     copy = model.clone()
-    for value in (value for graph in copy.graphs() for node in graph for value in node.outputs):
-        value.meta.pop("fact", None)
-    copy.meta["original"] = original(model)
-    infer_graph(copy.graph)
+    for graph, twin in zip(model.graphs(), copy.graphs(), strict=True):
+        for value, other in zip(values_of(graph), values_of(twin), strict=True):
+            other.meta["fact"] = replace(fact(value))
+        for node, other_node in zip(graph, twin, strict=True):
+            other_node.meta.update(node.meta)
+    copy.meta.update(model.meta)
     return copy
 
 
@@ -173,6 +176,8 @@ def _sort(model: ir.Model) -> None:
 def _inline_functions(model: ir.Model, found: Original) -> None:
     if not model.functions:
         return
+    from onnx_ir.passes.common import InlinePass
+
     calls = [node for node in model.graph.all_nodes() if node.op_identifier() in model.functions]
     found.function_calls = [(node.name or str(node.outputs[0].name), node.op_type) for node in calls]
     InlinePass()(model)

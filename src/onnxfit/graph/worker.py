@@ -8,6 +8,10 @@ import signal
 import sys
 from typing import Any
 
+os.environ.setdefault(
+    "OPENBLAS_NUM_THREADS", "1"
+)  # NumPy only carries arrays here, and its threads would spin
+
 import onnxruntime
 
 _sessions: dict[int, Any] = {}

@@ -8,7 +8,6 @@ import sys
 from collections.abc import Iterator
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 from rich.table import Table
 from rich.text import Text
 
@@ -56,13 +55,27 @@ def table(headings: list[str], rows: list[list[Part]]) -> None:
     console.print(grid)
 
 
+class _Quiet:
+    """In a log or a pipe there is no bar."""
+
+    def announce(self, message: str) -> None:
+        _console(stderr=True).print(styled(message), soft_wrap=True)
+
+    def advance(self, step: str, done: int, total: int) -> None:
+        pass
+
+
 class _Bar:
     """A spinner on stderr that turns into a bar while a step can count its work."""
 
     def __init__(self, message: str) -> None:
-        self._message, console = message, _console(stderr=True)
+        from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
+
+        self._message = message
         columns = SpinnerColumn("line"), TextColumn("{task.description}", markup=False), BarColumn()
-        self.display = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+        self.display = Progress(
+            *columns, console=_console(stderr=True), transient=True, redirect_stdout=False
+        )
         self._task = self.display.add_task(plain(message), total=None)
 
     def announce(self, message: str) -> None:
@@ -78,11 +91,8 @@ class _Bar:
 
 @contextlib.contextmanager
 def working(message: str) -> Iterator[None]:
-    bar = _Bar(message)
-    with (
-        bar.display if bar.display.console.is_terminal else contextlib.nullcontext(),
-        progress.listening(bar),
-    ):
+    bar = _Bar(message) if _console(stderr=True).is_terminal else None
+    with bar.display if bar else contextlib.nullcontext(), progress.listening(bar or _Quiet()):
         yield
 
 

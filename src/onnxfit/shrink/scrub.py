@@ -6,6 +6,7 @@ import re
 
 import onnx_ir as ir
 
+from onnxfit.graph.editor import values_of
 from onnxfit.graph.weights import stored_tensors
 from onnxfit.results import Change
 
@@ -25,8 +26,7 @@ def scrub(model: ir.Model) -> Change:
     model.doc_string = None
     for graph in model.graphs():
         graph.name = "graph" if _PATH.search(graph.name or "") else graph.name
-        values = [*graph.inputs, *graph.initializers.values(), *(v for node in graph for v in node.outputs)]
-        for part in (graph, *graph, *values):
+        for part in (graph, *graph, *values_of(graph)):
             part.doc_string = None
             part.metadata_props.clear()
         for node in graph:

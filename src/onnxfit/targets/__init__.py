@@ -54,14 +54,19 @@ class Target:
 
 
 @functools.cache
-def _families() -> dict[str, TargetFile]:
+def _paths() -> dict[str, Path]:
     """A name that starts with an underscore is a base for the others, and no target itself."""
     paths = sorted(Path(__file__).parent.rglob("*.toml"), key=lambda path: (len(path.parts), path))
-    return {path.stem: parse(path.read_bytes()) for path in paths}
+    return {path.stem: path for path in paths}
+
+
+@functools.cache
+def _family(name: str) -> TargetFile:
+    return parse(_paths()[name].read_bytes())
 
 
 def _listed() -> dict[str, TargetFile]:
-    return {name: file for name, file in _families().items() if not name.startswith("_")}
+    return {name: _family(name) for name in _paths() if not name.startswith("_")}
 
 
 def builtin_names() -> list[str]:
@@ -87,12 +92,12 @@ def _load(spec: str, backend: str | None, folder: Path, extending: tuple[Path, .
     family, _, version = spec.strip().lower().partition("@")
     if family == "opset":
         return _of_opset(version, backend)
-    if family in _families() and version == "*" and extending:
+    if family in _paths() and version == "*" and extending:
         return _common_to(
-            [_load(f"{family}@{each}", backend, folder, ()) for each in _families()[family].versions]
+            [_load(f"{family}@{each}", backend, folder, ()) for each in _family(family).versions]
         )
-    if family in (_families() if extending else _listed()):
-        return _extend(_families()[family], family, version, backend, (Path(family),))
+    if family in _paths() and (extending or not family.startswith("_")):
+        return _extend(_family(family), family, version, backend, (Path(family),))
     path = folder / spec
     if spec and path.is_dir():
         return _of_unity_project(path, backend)
@@ -141,15 +146,15 @@ def _extend(
 def _of_unity_project(project: Path, backend: str | None) -> Target:
     found = {
         family: version
-        for family, file in _families().items()
+        for family, file in _listed().items()
         if file.unity_packages and (version := unity.package_version(project, file.unity_packages))
     }
     if len(found) > 1:
         names = " and ".join(f"{family}@{version}" for family, version in found.items())
         raise Error(f"{project}: this Unity project has both {names}; name one as the target")
     for family, version in found.items():
-        return _resolve(_families()[family], family, version, backend, None)
-    packages = [package for file in _families().values() for package in file.unity_packages]
+        return _resolve(_family(family), family, version, backend, None)
+    packages = [package for file in _listed().values() for package in file.unity_packages]
     raise Error(f"{project}: this Unity project has none of {', '.join(packages)}; add one, or name a target")
 
 

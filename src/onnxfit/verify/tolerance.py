@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from onnxfit.graph.facts import Span
 from onnxfit.results.drift import OutputError
 
 _SCALES_APART, _LEAST_SCORE = 64, 0.05
@@ -57,6 +59,8 @@ def compare(expected: Any, found: Any, half_precision: bool = False) -> Differen
         )
     if expected.dtype.kind in "OSU":
         return Difference(0, None if (expected == found).all() else "holds other text")
+    if np.array_equal(expected, found):
+        return Difference(0.0)
     with np.errstate(all="ignore"):
         a, b = expected.astype(np.float64), found.astype(np.float64)
         same = (expected == found) | (np.isnan(a) & np.isnan(b))
@@ -86,13 +90,13 @@ def why_uninformative(runs: list[Any]) -> str | None:
     arrays = [array for array in runs if isinstance(array, np.ndarray) and array.dtype.kind not in "OSU"]
     if not arrays:
         return None
-    values = np.concatenate([array.ravel() for array in arrays]).astype(np.float64)
-    if not values.size:
+    count, span = sum(array.size for array in arrays), functools.reduce(Span.joined, map(Span.of, arrays))
+    if not count:
         return "is empty (nothing was found)"
-    if not (finite := values[np.isfinite(values)]).size:
+    if span.low > span.high:
         return "is NaN or infinite throughout"
-    if values.size > 1 and finite.min() == finite.max():
-        return f"is {finite[0]:g} throughout"
+    if count > 1 and span.low == span.high:
+        return f"is {span.low:g} throughout"
     if len(arrays) > 1 and all(np.array_equal(arrays[0], other, equal_nan=True) for other in arrays[1:]):
         return "is the same for every input"
     return None

@@ -1,0 +1,54 @@
+"""What only a command may do, as it owns its process: tune the interpreter, and decide how it ends."""
+
+from __future__ import annotations
+
+import gc
+import importlib
+import os
+import signal
+import sys
+import types
+from typing import Any
+
+_RUN_MODELS = ("build", "compare", "fix", "trace")
+_READ_MODELS = ("check", "explain", "inspect", "reorder", *_RUN_MODELS)
+
+
+def run() -> None:
+    verb = None if {"-h", "--help"} & set(sys.argv) else next(iter(sys.argv[1:]), None)
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that drafts are removed
+    if verb in _RUN_MODELS:
+        from onnxfit.graph.child import worker
+
+        worker().start()
+    if verb in _READ_MODELS:
+        tune()
+    from onnxfit.cli import main
+
+    try:
+        main(prog_name="onnxfit")
+    finally:
+        gc.freeze()  # spares the interpreter a walk through every node as it exits
+
+
+def tune() -> None:
+    """Halves the time to the first finding."""
+    gc.set_threshold(200_000, 50, 100)  # a graph is many small objects that live to the end
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if "sympy" not in sys.modules:
+        sys.modules["sympy"] = _Deferred("sympy")
+        try:
+            importlib.import_module("onnx_ir")
+        finally:
+            del sys.modules["sympy"]
+
+
+class _Deferred(types.ModuleType):
+    """Stands for SymPy while onnx-ir loads, which needs it only for arithmetic that we never ask of it."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        if sys.modules.get(self.__name__) is self:  # onnx-ir is only filling a table of functions
+            return lambda *arguments: getattr(self, name)(*arguments)
+        return getattr(importlib.import_module(self.__name__), name)

@@ -1,0 +1,82 @@
+"""The parent's side of the process in which ONNX Runtime runs.
+
+It loads nothing heavy, so that a command can start that process first, and both import at the same time.
+"""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import os
+import pickle
+import re
+import subprocess
+import sys
+import threading
+from pathlib import Path
+from typing import Any
+
+
+class RunError(Exception):
+    """ONNX Runtime refused a model or an input, or crashed on it."""
+
+
+class Worker:
+    """One child process, started when first needed and again after a crash."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.sessions: set[int] = set()
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def start(self) -> subprocess.Popen[bytes]:
+        with self.lock:
+            if self._process is None:
+                command = [sys.executable, "-P", str(Path(__file__).with_name("worker.py"))]
+                self._process = subprocess.Popen(
+                    command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+                )
+            return self._process
+
+    def ask(self, *request: object) -> Any:
+        with self.lock:
+            process = self.start()
+            assert process.stdin and process.stdout
+            try:
+                pickle.dump(request, process.stdin, pickle.HIGHEST_PROTOCOL)
+                process.stdin.flush()
+                succeeded, reply = pickle.load(process.stdout)
+            except (EOFError, OSError, pickle.UnpicklingError):
+                self.stop()
+                raise RunError("ONNX Runtime crashed") from None
+            except BaseException:  # an interrupt leaves half a message in the pipe
+                self.stop()
+                raise
+        if not succeeded:
+            raise RunError(_readable(reply))
+        return reply
+
+    def stop(self) -> None:
+        process, self._process = self._process, None
+        self.sessions.clear()
+        if process is not None:
+            with contextlib.suppress(OSError), process:
+                process.kill()
+
+
+_workers: dict[int, Worker] = {}
+
+
+def worker() -> Worker:
+    """The worker of this process: a forked program must not share its parent's pipes."""
+    return _workers.setdefault(os.getpid(), Worker())
+
+
+atexit.register(lambda: worker().stop())
+
+
+def _readable(message: str) -> str:
+    """Drops the status code, file path and C++ source position that precede the cause."""
+    message = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : (Load model from .*? failed:)?", "", message)
+    message = re.sub(r"\S+\.(cc|h):\d+ .*?\)( const)? ", "", message)
+    return " ".join(message.split())[:300]
