@@ -33,7 +33,7 @@ def test_an_output_that_cannot_be_written(output, message, repairable, tmp_path)
 
 
 def test_a_full_disk_leaves_the_earlier_output_and_nothing_else(repairable, tmp_path, monkeypatch):
-    def save_half(_, path):
+    def save_half(_, path, location):
         path.write_bytes(b"half")
         raise OSError(errno.ENOSPC, "No space left on device")
 

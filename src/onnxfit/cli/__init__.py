@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 import onnxfit
-from onnxfit.cli import debugging, inspection
+from onnxfit.cli import batch, debugging, inspection
 from onnxfit.cli.pages import Pages, html_option
 from onnxfit.cli.shared import (
     BAD_INPUT,
@@ -54,38 +54,58 @@ for _command in (
 @click.argument("models", metavar="MODEL...", nargs=-1, required=True)
 @click.option("-t", "--target", "targets", metavar="TARGET", multiple=True, help=TARGET_HELP)
 @options_of(Options)
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["text", "json", "github"], case_sensitive=False),
+    default="text",
+    help="github: annotations for GitHub Actions.",
+)
 @json_option
 @html_option
 def check(
-    models: tuple[str, ...], targets: tuple[str, ...], as_json: bool, html: str | None, **options: Any
+    models: tuple[str, ...],
+    targets: tuple[str, ...],
+    form: str,
+    as_json: bool,
+    html: str | None,
+    **options: Any,
 ) -> None:
     """List all that a target refuses, fails on, computes wrongly or runs slowly.
 
-    Without -t, print one row for each main target.
+    MODEL may be a folder. Without -t, print one row for each main target.
     """
-    from onnxfit.report import console, jsonlines, text
+    from onnxfit.report import console, github, jsonlines, text
     from onnxfit.targets import main_names
 
-    status, errors, pages = FINE, set(), Pages(html, as_json, *models)
-    for model in models:
-        results = []
-        for target in targets or main_names(options["backend"]):
-            try:
-                with console.working(f"Checking {model} on {target}"):
-                    result = onnxfit.check(model, target, **options)
-            except onnxfit.Error as error:
-                if as_json or str(error) not in errors:  # one bad file is one error, whatever the targets
-                    status = complain(error, as_json, model, target)
-                errors.add(str(error))
+    as_json, found, names = (
+        as_json or form == "json",
+        batch.models_in(models),
+        targets or main_names(options["backend"]),
+    )
+    status, errors, pages = FINE, set(), Pages(html, as_json, *found)
+    checked = batch.check_all(found, names, options)
+    for done, model in enumerate(found):
+        with console.working(f"Checking {model}", (done, len(found))):
+            outcomes = dict(zip(names, next(checked), strict=True))
+        for target, outcome in outcomes.items():
+            if isinstance(outcome, onnxfit.Error):
+                if as_json or str(outcome) not in errors:  # one bad file is one error, whatever the targets
+                    status = complain(outcome, as_json, model, target)
+                    if form == "github":
+                        github.print_error(model, str(outcome))
+                errors.add(str(outcome))
                 continue
-            status = max(status, FINE if result.ok else BLOCKED)
-            results.append(result)
-            pages.add_check(result, target)
+            status = max(status, FINE if outcome.ok else BLOCKED)
+            pages.add_check(outcome, target)
             if as_json:
-                jsonlines.print_result(result)
+                jsonlines.print_result(outcome)
+            elif form == "github":
+                github.print_check(outcome)
             elif targets:
-                text.print_check(result, [model, "-t", target, *as_arguments(options, Options)])
-        if results and not (as_json or targets):
+                text.print_check(outcome, [model, "-t", target, *as_arguments(options, Options)])
+        results = [each for each in outcomes.values() if not isinstance(each, onnxfit.Error)]
+        if results and not (as_json or targets or form == "github"):
             text.print_overview(results)
     pages.write_checks(options)
     sys.exit(status)

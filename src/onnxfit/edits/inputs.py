@@ -12,8 +12,10 @@ import numpy as np
 import onnx_ir as ir
 
 from onnxfit.graph import facts, signature
+from onnxfit.graph.arrays import UNNAMED, read_arrays
 from onnxfit.graph.facts import Dim, describe_shape, fact
 from onnxfit.graph.infer import named_shape
+from onnxfit.graph.limits import LARGEST_CONSTANT
 from onnxfit.graph.runtime import Tensors
 from onnxfit.options import Assignments
 from onnxfit.results import Change, Error, suggestion
@@ -140,9 +142,9 @@ def describe_frozen(frozen: Tensors) -> list[Change]:
 def _parse(text: str) -> np.ndarray:
     try:
         if text.lower().endswith(".npy"):
-            return np.load(Path(text), allow_pickle=False)
+            return read_arrays(Path(text))[UNNAMED]
         return np.asarray(json.loads(f"[{text.lower()}]" if "," in text and text[0] != "[" else text.lower()))
-    except (OSError, ValueError, EOFError):
+    except (Error, KeyError, ValueError, RecursionError):
         raise Error(
             f"--freeze: '{text}' is no number, list of numbers, true, false or readable .npy file"
         ) from None
@@ -162,6 +164,8 @@ def _constant(value: ir.Value, array: np.ndarray) -> np.ndarray:
     array = array.astype(dtype.numpy())
     if shape is None:
         return array
+    if (facts.size_of(shape) or 0) > max(array.size, LARGEST_CONSTANT):
+        raise Error(f"--freeze: '{value.name}' is {describe_shape(shape)}, which is too large to fill")
     if array.size == 1 and facts.size_of(shape) is not None:  # one number fills the tensor
         return np.full(facts.fixed_shape(value), array.reshape(()))
     if array.ndim == 1 and array.size == facts.size_of(shape):

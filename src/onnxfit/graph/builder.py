@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from onnxfit.graph import facts, schemas
+from onnxfit.graph import facts, limits, schemas
 from onnxfit.graph.bodies import copy_attributes, detach
 from onnxfit.graph.facts import Decline, fact, make_constant
 from onnxfit.graph.infer import infer_node
@@ -24,6 +24,7 @@ from onnxfit.graph.spelling import Call, spell
 Operand = ir.Value | np.ndarray | np.generic | float | Sequence[float] | None
 END = 2**63 - 1
 """As the end of a slice: all the way."""
+TOO_MANY_NODES = f"its repair would pass the limit of {limits.MOST_NODES_OF_A_REPAIR:,} nodes"
 
 _LARGEST_FOLD = 2**18  # bytes; a larger result is folded only if its inputs were as large
 
@@ -87,6 +88,8 @@ class Builder:
         fold: bool = True,
     ) -> list[ir.Value]:
         """A node exactly as given."""
+        if len(self.nodes) > limits.MOST_NODES_OF_A_REPAIR:
+            raise Decline(TOO_MANY_NODES)
         typed = [_as_attribute(op_type, version, name, value) for name, value in attributes.items()]
         node = ir.Node(domain, op_type, inputs, typed, num_outputs=outputs, version=version)
         self.nodes.append(node)

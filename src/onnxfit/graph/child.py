@@ -13,12 +13,17 @@ import re
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 from typing import Any
 
 
 class RunError(Exception):
     """ONNX Runtime refused a model or an input, or crashed on it."""
+
+
+class TimedOut(RunError):
+    """It is not worth trying the same model on another input."""
 
 
 class Worker:
@@ -38,20 +43,27 @@ class Worker:
                 )
             return self._process
 
-    def ask(self, *request: object) -> Any:
+    def ask(self, *request: object, seconds: float | None = None) -> Any:
         with self.lock:
             process = self.start()
             assert process.stdin and process.stdout
+            alarm = threading.Timer(seconds or threading.TIMEOUT_MAX, process.kill)
+            alarm.daemon, started = True, time.monotonic()
             try:
+                alarm.start()
                 pickle.dump(request, process.stdin, pickle.HIGHEST_PROTOCOL)
                 process.stdin.flush()
                 succeeded, reply = pickle.load(process.stdout)
             except (EOFError, OSError, pickle.UnpicklingError):
                 self.stop()
+                if seconds and time.monotonic() - started >= seconds:
+                    raise TimedOut(f"ONNX Runtime did not finish within {seconds:g} seconds") from None
                 raise RunError("ONNX Runtime crashed") from None
             except BaseException:  # an interrupt leaves half a message in the pipe
                 self.stop()
                 raise
+            finally:
+                alarm.cancel()
         if not succeeded:
             raise RunError(_readable(reply))
         return reply

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable, Sequence
 
 import onnx_ir as ir
 
-from onnxfit.graph import facts, schemas
+from onnxfit.graph import facts, limits, schemas
 from onnxfit.graph.bodies import detach, reads, with_bodies
-from onnxfit.graph.builder import Builder
+from onnxfit.graph.builder import TOO_MANY_NODES, Builder
 from onnxfit.graph.facts import Decline, fact
 from onnxfit.graph.infer import infer_node
 
@@ -30,6 +30,7 @@ class Editor:
         self._undo: list[Callable[[], object]] = []
         self._removed: list[ir.Node] = []
         self._touched: dict[ir.Value, None] = {}
+        self._written = 0
         self._counts: Counter[str] = Counter()
         self._names = {node.name for node in model.graph.all_nodes()}
         for graph in model.graphs():
@@ -48,6 +49,8 @@ class Editor:
 
     def rewrite(self, node: ir.Node, build: Callable[[ir.Node, Builder], Replacement]) -> list[ir.Node]:
         """Replaces the node by what `build` makes of it. If that declines, nothing has changed."""
+        if self._written > limits.MOST_NODES_OF_A_REPAIR:
+            raise Decline(TOO_MANY_NODES)
         op = self.builder()
         try:
             built = build(node, op)
@@ -60,6 +63,7 @@ class Editor:
         """Puts what `op` built in the node's place, under the node's names. Returns the new nodes."""
         pairs = self._pair_outputs(node, op, results)
         op.discard(keeping=(new for _, new in pairs))
+        self._written += len(op.nodes)
         self._name(node, op.nodes, pairs)
         assert node.graph is not None
         node.graph.insert_before(node, op.nodes)
@@ -113,7 +117,7 @@ class Editor:
                 reader = next(iter(value.uses())).node
                 value.name = value.name or self.fresh_name(f"{facts.label(reader)}/constant")
                 self.model.graph.register_initializer(value)
-        self._undo, self._removed, self._touched = [], [], {}
+        self._undo, self._removed, self._touched, self._written = [], [], {}, 0
 
     def _pair_outputs(
         self, node: ir.Node, op: Builder, results: Sequence[ir.Value | None]

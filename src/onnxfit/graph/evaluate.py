@@ -15,6 +15,7 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
+from onnxfit.graph import limits
 from onnxfit.graph.runtime import RunError, Session
 
 Array = np.ndarray
@@ -61,7 +62,14 @@ def _slice(data: Array, starts: Any, ends: Any, axes: Any = None, steps: Any = N
 
 def _range(start: Array, limit: Array, delta: Array, **_: object) -> Array:
     count = max(math.ceil((limit.item() - start.item()) / delta.item()), 0)
+    _check_count(count)
     return start.reshape(()) + np.arange(count).astype(start.dtype) * delta.reshape(())
+
+
+def _check_count(count: int) -> None:
+    """For the operators whose size inference cannot always tell beforehand."""
+    if count > limits.LARGEST_CONSTANT:
+        raise MemoryError
 
 
 def _clip(data: Array, min: Any = None, max: Any = None) -> Array:
@@ -70,6 +78,7 @@ def _clip(data: Array, min: Any = None, max: Any = None) -> Array:
 
 
 def _fill(shape: Array, value: ir.TensorProtocol | None = None) -> Array:
+    _check_count(math.prod(_axes(shape)))
     return np.full(_axes(shape), np.float32(0) if value is None else value.numpy().reshape(()))
 
 
@@ -122,6 +131,8 @@ def evaluate(node: ir.Node, inputs: Sequence[Array | None]) -> list[Array] | Non
                 return [np.asarray(_KERNELS[node.op_type](*inputs, **attributes))]
         except (TypeError, ValueError, IndexError, ArithmeticError):
             pass  # an odd form: let ONNX Runtime decide
+        except MemoryError:
+            return None
     return _run_alone(node, inputs)
 
 

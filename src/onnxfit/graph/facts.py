@@ -16,6 +16,7 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
+from onnxfit.graph import limits
 from onnxfit.graph.evaluate import evaluate
 
 Dim = int | str
@@ -24,7 +25,6 @@ Shape = tuple[Dim, ...]
 
 FIX_A_SIZE = "--shape or --dim may give it one"
 
-_LARGEST_COMPUTED = 2**26  # elements
 _LARGEST_KEPT = 1024
 _unknown_sizes = itertools.count()
 
@@ -165,13 +165,17 @@ def _to_evaluate(value: ir.Value) -> ir.Node | None:
     known, node = fact(value), value.producer()
     if not known.static or known.array is not None or node is None or node.op_type == "Constant":
         return None
-    return node if (size_of(known.shape) or 0) <= _LARGEST_COMPUTED else None
+    size = size_of(known.shape) or 0
+    spent = 0 if node.graph is None or size <= _LARGEST_KEPT else node.graph.meta.get("computed", 0)
+    return node if size <= limits.LARGEST_CONSTANT and spent < limits.MOST_CONSTANT_BYTES else None
 
 
 def _evaluate(node: ir.Node) -> None:
     inputs = [constant(source) for source in node.inputs]
     missing = any(a is None and source is not None for a, source in zip(inputs, node.inputs, strict=True))
     arrays = None if missing else evaluate(node, inputs)
+    if arrays and node.graph is not None:
+        node.graph.meta["computed"] = node.graph.meta.get("computed", 0) + sum(each.nbytes for each in arrays)
     for index, output in enumerate(node.outputs):
         fact(output).array = arrays[index] if arrays else None
         fact(output).static = fact(output).array is not None

@@ -12,7 +12,7 @@ import onnx
 import onnx_ir as ir
 from google.protobuf.message import DecodeError
 
-from onnxfit.graph import schemas, sniff, weights
+from onnxfit.graph import limits, schemas, sniff, weights
 from onnxfit.graph.editor import values_of
 from onnxfit.graph.facts import fact
 from onnxfit.graph.infer import infer_graph
@@ -21,6 +21,7 @@ from onnxfit.results import Error
 
 Source = PathLike | onnx.ModelProto
 
+_LARGEST_FILE = 2**31
 _SIGNS_OF_DAMAGE = (
     ir.serde.SerdeError,
     ir.passes.InvariantError,
@@ -88,9 +89,11 @@ def copy_of(model: ir.Model) -> ir.Model:
 
 def _parse(path: Path) -> onnx.ModelProto:
     if path.is_dir():
-        raise Error("this is a folder; pass the .onnx file in it")
+        raise Error("this is a folder; name an .onnx file")
     if not path.exists():
         raise Error("no such file; check the path")
+    if not path.is_file() or path.stat().st_size >= _LARGEST_FILE:
+        raise Error("this is no ordinary file of under 2 GB, as every ONNX file is")
     content = path.read_bytes()
     try:
         proto = onnx.ModelProto.FromString(content)
@@ -105,6 +108,7 @@ def _parse(path: Path) -> onnx.ModelProto:
 def _from_proto(proto: onnx.ModelProto, path: Path | None) -> ir.Model:
     if not proto.graph.output or not proto.opset_import:
         raise Error("the model has no outputs or names no opset; export it again")
+    limits.check_size(proto)
     keys = Counter(entry.key for entry in proto.metadata_props)
     found = Original(repeated_metadata=[key for key, count in keys.items() if count > 1])
     try:

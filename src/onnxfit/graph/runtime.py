@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 import onnx_ir as ir
 
-from onnxfit.graph import write
+from onnxfit.graph import limits, write
 from onnxfit.graph.child import RunError as RunError
 from onnxfit.graph.child import worker
 
@@ -43,13 +43,13 @@ class Session:
 
     def _open(self) -> None:
         if self._key not in worker().sessions:
-            worker().ask("open", self._key, self._model)
+            worker().ask("open", self._key, self._model, seconds=limits.LONGEST_RUN)
             worker().sessions.add(self._key)
 
     def run(self, feeds: Mapping[str, np.ndarray]) -> Tensors:
         with worker().lock:
             self._open()  # again, if an earlier input crashed the worker
-            return worker().ask("run", self._key, dict(feeds))
+            return worker().ask("run", self._key, dict(feeds), seconds=limits.LONGEST_RUN)
 
     def __enter__(self) -> Self:
         return self

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -43,8 +44,8 @@ def to_proto(model: ir.Model) -> onnx.ModelProto:
     return proto
 
 
-def save(model: ir.Model, path: Path) -> None:
-    """Saves to `path`. Weights too large for it go to `path.data`, back to back in their stored order."""
+def save(model: ir.Model, path: Path, location: str | None = None) -> None:
+    """Saves to `path`. Weights too large for it go to `location` beside it, back to back in their order."""
     if weight_bytes(model) <= INLINE_LIMIT:
         path.write_bytes(to_proto(model).SerializeToString())
         return
@@ -53,7 +54,7 @@ def save(model: ir.Model, path: Path) -> None:
         for value, tensor in stored_tensors(model)
         if value.is_initializer() and tensor.nbytes > 1024  # shape inference reads the small ones
     }
-    location = f"{path.name}.data"
+    location = location or _weights_files(path)[0].name
     try:
         with path.with_name(location).open("wb") as file:
             for value, tensor in large.items():
@@ -83,7 +84,7 @@ def check_destination(output: Path, sources: list[Path]) -> None:
             raise Error(f"{output}: this is a folder; give the name of the file to write")
         if not output.parent.is_dir():
             raise Error(f"{output}: the folder '{output.parent}' does not exist")
-        for written in (output, output.with_name(f"{output.name}.data")):
+        for written in (output, *_weights_files(output)):
             if written.exists() and any(written.samefile(source) for source in sources):
                 raise Error(f"{output}: that would overwrite the input; choose another name")
 
@@ -99,19 +100,34 @@ def drafts(output: Path) -> Iterator[Path]:
 @contextlib.contextmanager
 def staged(model: ir.Model, output: Path) -> Iterator[Path]:
     with drafts(output) as folder:
-        save(model, folder / output.name)
+        spare = min(_weights_files(output), key=lambda file: _names(output, file))
+        save(model, folder / output.name, spare.name)
         yield folder / output.name
 
 
 def whole(path: Path, content: bytes) -> None:
     """Writes any other file, such as a report, so that it appears whole or not at all."""
-    with _writing(path), tempfile.TemporaryDirectory(prefix=".onnxfit-", dir=path.parent) as folder:
-        Path(folder, path.name).write_bytes(content)
-        Path(folder, path.name).replace(path)
+    with drafts(path) as folder:
+        (folder / path.name).write_bytes(content)
+        (folder / path.name).replace(path)
 
 
 def publish(draft: Path, output: Path) -> None:
-    data = draft.with_name(f"{draft.name}.data")
-    if data.exists():
-        data.replace(output.with_name(data.name))
-    draft.replace(output)
+    """Only the last rename changes what `output` holds, so a kill leaves the old model or the new."""
+    outdated = [file for file in _weights_files(output) if _names(output, file)]
+    for file in [*filter(Path.exists, _weights_files(draft)), draft]:
+        with file.open("r+b") as stream:
+            os.fsync(stream.fileno())  # a full disk may show only now
+        file.replace(output.with_name(file.name))
+    for file in (file for file in outdated if not _names(output, file)):
+        file.unlink(missing_ok=True)
+
+
+def _weights_files(output: Path) -> list[Path]:
+    """Two names that take turns, as the old model needs its weights until the new one is in place."""
+    return [output.with_name(f"{output.name}{suffix}") for suffix in (".data", ".2.data")]
+
+
+def _names(model: Path, weights: Path) -> bool:
+    """Whether the file at `model` keeps its weights there."""
+    return model.is_file() and weights.is_file() and os.fsencode(weights.name) in model.read_bytes()

@@ -68,7 +68,7 @@ class _Quiet:
 class _Bar:
     """A spinner on stderr that turns into a bar while a step can count its work."""
 
-    def __init__(self, message: str) -> None:
+    def __init__(self, message: str, share: tuple[int, int]) -> None:
         from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 
         self._message = message
@@ -76,7 +76,9 @@ class _Bar:
         self.display = Progress(
             *columns, console=_console(stderr=True), transient=True, redirect_stdout=False
         )
-        self._task = self.display.add_task(plain(message), total=None)
+        done, total = share
+        counted = f"{message} ({done + 1}/{total})" if total > 1 else message
+        self._task = self.display.add_task(plain(counted), total=total if total > 1 else None, completed=done)
 
     def announce(self, message: str) -> None:
         self.display.console.print(styled(message), soft_wrap=True)
@@ -90,8 +92,9 @@ class _Bar:
 
 
 @contextlib.contextmanager
-def working(message: str) -> Iterator[None]:
-    bar = _Bar(message) if _console(stderr=True).is_terminal else None
+def working(message: str, share: tuple[int, int] = (0, 1)) -> Iterator[None]:
+    """`share`: how many such jobs are done, and how many there are."""
+    bar = _Bar(message, share) if _console(stderr=True).is_terminal else None
     with bar.display if bar else contextlib.nullcontext(), progress.listening(bar or _Quiet()):
         yield
 

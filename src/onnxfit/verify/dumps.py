@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import re
-import zipfile
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
+from onnxfit.graph.arrays import UNNAMED, read_arrays
 from onnxfit.graph.runtime import Tensors
 from onnxfit.results import Error
 from onnxfit.textfile import read_text
 
 SUFFIXES = (".bin", ".csv", ".dat", ".dump", ".npy", ".npz", ".raw", ".txt")
-UNNAMED = ""
 
 
 def read_dump(path: Path) -> Tensors:
@@ -25,12 +23,9 @@ def read_dump(path: Path) -> Tensors:
             return {UNNAMED: np.array(re.findall(r"[^\s,;\[\]]+", read_text("the dump", path)), np.float64)}
         if path.suffix.lower() not in (".npy", ".npz"):
             return {UNNAMED: np.frombuffer(path.read_bytes(), "V1")}
-        with path.open("rb") as file:
-            loaded = np.load(file, allow_pickle=False)
-            return {UNNAMED: loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        cause = "it holds no plain NumPy arrays" if "pickle" in str(error) else error
-        raise Error(f"{path}: cannot read it: {getattr(error, 'strerror', None) or cause}") from None
+        return read_arrays(path)
+    except (Error, OSError, ValueError) as error:
+        raise Error(f"{path}: {getattr(error, 'strerror', None) or error}") from None
 
 
 def as_outputs(dump: Mapping[str, np.ndarray], expected: Tensors, others: set[str]) -> Tensors:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_ir as ir
 
+from onnxfit.graph import limits
 from onnxfit.graph.facts import Dim, constant, describe_shape, fact
 from onnxfit.graph.infer import named_shape
 from onnxfit.graph.schemas import attribute
@@ -71,6 +72,8 @@ def candidates(model: ir.Model, style: Style) -> Iterator[Sample]:
     tried = []
     for seed, shapes in _attempts(model):
         if has_free_sizes(model) and (shapes in tried or sum(map(math.prod, shapes)) > _MOST_ELEMENTS):
+            continue
+        if sum(map(math.prod, shapes)) > limits.LARGEST_GENERATED:
             continue
         tried.append(shapes)
         random = np.random.default_rng([seed, len(style.name)])

@@ -10,6 +10,7 @@ import onnx_ir as ir
 
 from onnxfit import units
 from onnxfit.graph.facts import describe_shape, fact
+from onnxfit.graph.limits import LARGEST_GENERATED
 from onnxfit.options import SampleOptions
 from onnxfit.results import Error
 
@@ -102,9 +103,13 @@ def read_image(path: Path, value: ir.Value, options: SampleOptions, letterbox: b
             image = image.convert(_MODES[int(shape[axis])])
     except Image.DecompressionBombError:
         raise Error("this image is too large; scale it down") from None
+    except (OSError, ValueError, EOFError, SyntaxError) as error:
+        raise Error(f"cannot read it: {error}") from None
     height, width = shape[-2:] if axis == -3 else shape[-3:-1]
     free = (_USUAL_SIDE, _USUAL_SIDE) if letterbox else image.size
     size = (width if isinstance(width, int) else free[0], height if isinstance(height, int) else free[1])
+    if not 0 < size[0] * size[1] * (shape[0] if isinstance(shape[0], int) else 1) <= LARGEST_GENERATED:
+        raise Error(f"the input '{value.name}' is {describe_shape(shape)}, to which no image can be scaled")
     if letterbox:
         ratio = min(size[0] / image.width, size[1] / image.height)
         inner = max(round(image.width * ratio), 1), max(round(image.height * ratio), 1)

@@ -8,9 +8,10 @@ from collections.abc import Collection, Iterator
 import numpy as np
 import onnx_ir as ir
 
+from onnxfit.graph import limits
 from onnxfit.graph.editor import remove_unused
-from onnxfit.graph.facts import constant, fact, make_constant
-from onnxfit.graph.runtime import Session
+from onnxfit.graph.facts import constant, fact, make_constant, size_of
+from onnxfit.graph.runtime import RunError, Session
 from onnxfit.graph.schemas import is_random
 from onnxfit.rules.common import operand, optional
 
@@ -28,6 +29,13 @@ def tensors_of(model: ir.Model) -> dict[str, ir.Value]:
     return {value.name: value for node in model.graph for value in node.outputs if value.name}
 
 
+def check_runnable(model: ir.Model) -> None:
+    """Raises RunError rather than let ONNX Runtime take all the machine's memory."""
+    for name, value in tensors_of(model).items():
+        if (size_of(fact(value).shape) or 0) > limits.LARGEST_TENSOR:
+            raise RunError(f"'{name}' has more than {limits.LARGEST_TENSOR:,} elements, which is the limit")
+
+
 @contextlib.contextmanager
 def probe(
     model: ir.Model,
@@ -41,6 +49,7 @@ def probe(
     The readers of each tensor in `feed` read an input named `FED.format(name)` instead.
     With `seeded`, random operators draw the same in every session.
     """
+    check_runnable(model)
     copy = model.clone()
     known, tensors = tensors_of(model), {**copy.graph.initializers, **tensors_of(copy)}
     for node in copy.graph:

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import os
-import zipfile
-import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +11,9 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
+from onnxfit.graph.arrays import TOO_LARGE, UNNAMED, read_arrays
 from onnxfit.graph.facts import describe_shape, fact
+from onnxfit.graph.limits import MOST_SAMPLE_BYTES
 from onnxfit.graph.read import original
 from onnxfit.graph.runtime import Tensors
 from onnxfit.options import PathLike, SampleOptions
@@ -37,12 +37,14 @@ def load_samples(
     """`inputs` are those that the samples are for, if the model's own have been edited since."""
     given, inputs = options.get("sample"), list(model.graph.inputs) if inputs is None else inputs
     items = [] if given is None else [given] if isinstance(given, str | os.PathLike | Mapping) else given
-    samples = []
+    samples, held = [], 0
     for item in (found for each in items for found in _expand(each)):
         name = "the sample" if isinstance(item, Mapping) else str(item)
         try:
             arrays = item if isinstance(item, Mapping) else _read(item, inputs, options, letterbox)
             samples.append(Sample(name, _fit(arrays, inputs, original(model).former_inputs)))
+            if (held := held + sum(array.nbytes for array in samples[-1].feeds.values())) > MOST_SAMPLE_BYTES:
+                raise Error(TOO_LARGE)
         except Error as error:
             raise Error(f"{name}: {error}") from None
     return samples
@@ -86,19 +88,12 @@ def _read(path: Path, inputs: Inputs, options: SampleOptions, letterbox: bool) -
         raise Error("no such sample; check the path")
     if path.suffix.lower() not in _SUFFIXES:
         raise Error("a sample is an .npz, an .npy or an image")
-    try:
-        if path.suffix.lower() in images.SUFFIXES:
-            return {
-                str(_only_input(inputs).name): images.read_image(
-                    path, _only_input(inputs), options, letterbox
-                )
-            }
-        with path.open("rb") as file:
-            loaded = np.load(file, allow_pickle=False)
-            return {str(_only_input(inputs).name): loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        cause = "it holds no plain NumPy arrays" if "pickle" in str(error) else error
-        raise Error(f"cannot read it: {cause}") from None
+    if path.suffix.lower() in images.SUFFIXES:
+        return {
+            str(_only_input(inputs).name): images.read_image(path, _only_input(inputs), options, letterbox)
+        }
+    found = read_arrays(path)
+    return {str(_only_input(inputs).name): found[UNNAMED]} if UNNAMED in found else found
 
 
 def _only_input(inputs: Inputs) -> ir.Value:

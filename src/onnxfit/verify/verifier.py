@@ -10,11 +10,12 @@ from pathlib import Path
 import onnx_ir as ir
 
 from onnxfit.graph import facts, schemas
+from onnxfit.graph.child import TimedOut
 from onnxfit.graph.runtime import RunError, Session, Tensors
 from onnxfit.results import Error, Verification
 from onnxfit.verify import generate
 from onnxfit.verify.choices import Choice, choices
-from onnxfit.verify.probing import FED, probe, tensors_of
+from onnxfit.verify.probing import FED, check_runnable, probe, tensors_of
 from onnxfit.verify.samples import Sample
 from onnxfit.verify.tolerance import Difference, compare, why_uninformative
 
@@ -30,6 +31,7 @@ class Subject:
 
     @contextlib.contextmanager
     def session(self) -> Iterator[Session]:
+        check_runnable(self.model)
         with contextlib.ExitStack() as stack:
             session = None
             if self.path is not None:
@@ -84,7 +86,7 @@ def run_original(session: Session, model: ir.Model, samples: list[Sample]) -> tu
     def sizes() -> int:
         return len({tuple(array.shape for array in run.sample.feeds.values()) for run in runs})
 
-    failure = "an input has no declared shape or type"
+    failure = "an input has no declared shape or type, or is too large to fill at random"
     for style in (generate.SIGNED, *generate.TAMER):
         before = len(runs)
         if before and not (style is generate.SIGNED if samples else _uninformative(model, runs)):
@@ -94,6 +96,8 @@ def run_original(session: Session, model: ir.Model, samples: list[Sample]) -> tu
                 break
             try:
                 runs.append(Run(sample, session.run(sample.feeds)))
+            except TimedOut:
+                raise
             except RunError as error:
                 failure = str(error)
     if not runs:
