@@ -24,6 +24,7 @@ from tests.detectors import yolov8
 
 SEEDS = range(4 * int(os.environ.get("FUZZ", "1")))
 ROUNDS = 40
+PROBES = load_probes()
 TARGETS = ["sentis", "sentis@1.3", "sentis-strict", "barracuda", "opset@11", "rk3588", "stm32f407"]
 ODD_NUMBERS = [0, -1, 1, 2, 3, -7, 100, 2**31, 2**63 - 1, -(2**63)]
 OPERATORS = sorted({each.name for each in onnx.defs.get_all_schemas() if not each.domain})
@@ -47,7 +48,7 @@ def with_bytes_damaged(model, chance):
 def with_parts_damaged(model, chance):
     body = model.graph
     node, names = (
-        chance.choice(body.node),
+        chance.choice(body.node or [onnx.NodeProto(output=["y"])]),
         [name for each in body.node for name in (*each.input, *each.output)],
     )
     attribute = chance.choice(node.attribute or [onnx.AttributeProto()])
@@ -67,7 +68,7 @@ def with_parts_damaged(model, chance):
         lambda: setattr(node, "op_type", chance.choice(OPERATORS)),
         lambda: overwrite(node.input, chance.choice(["", *names])),
         lambda: node.input and node.input.pop(),
-        lambda: node.input.append(chance.choice(names)),
+        lambda: node.input.append(chance.choice(["x", *names])),
         lambda: node.output.append(chance.choice(["", "more"])),
         lambda: node.output.pop(),
         lambda: node.attribute and node.attribute.pop(),
@@ -106,7 +107,7 @@ def is_valid(path):
 def try_model(damage, seed, folder):
     chance, path = random.Random(seed), folder / "model.onnx"
     model = onnx.ModelProto()
-    model.CopyFrom(chance.choice([each for each in load_probes() if each.model.graph.node]).model)
+    model.CopyFrom(chance.choice(PROBES).model)
     path.write_bytes(damage(model, chance))
     target = chance.choice(TARGETS)
     with contextlib.suppress(onnxfit.Error):

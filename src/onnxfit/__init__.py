@@ -22,6 +22,7 @@ from onnxfit.results.debugging import CompareResult, ExplainResult, TraceResult
 from onnxfit.results.drift import Drift
 from onnxfit.results.inspection import InspectResult, NodeInfo, ReorderResult, TensorInfo
 from onnxfit.results.memory import Buffer, Footprint
+from onnxfit.results.simulation import Layer, Simulation
 
 if TYPE_CHECKING:
     from onnxfit.api import build, check, compare, explain, export, fix, inspect, reorder, trace
@@ -42,9 +43,11 @@ __all__ = [
     "Footprint",
     "ImageInput",
     "InspectResult",
+    "Layer",
     "Layout",
     "NodeInfo",
     "ReorderResult",
+    "Simulation",
     "TensorInfo",
     "TraceResult",
     "Verification",

@@ -41,7 +41,7 @@ def check(source: Source, target: Target, options: Options) -> CheckResult:
     model, samples, record = edited.model, reference.samples(edited), Record()
     hits = remaining = _scan(model, target, samples)
     memory, excesses = budget.measure(model, target), download.findings(model, target, options)
-    if _blockers(hits) or budget.is_exceeded(memory):
+    if any(hit.calls_for_repair for hit in hits) or budget.is_exceeded(memory):
         remaining = _repair(model, target, samples, options, record)
         known = {hit.key for hit in hits}
         hits += [hit for hit in _blockers(remaining) if hit.key not in known]
@@ -224,7 +224,7 @@ def _repair(
     hits = _scan(model, target, samples)
     for _ in range(_MOST_ROUNDS):  # samples can show new risks in what the rewrites emitted
         steps = len(record.steps)
-        if _blockers(hits):
+        if any(hit.calls_for_repair for hit in hits):
             legalize(model, target, record)
         if len(record.steps) == steps:
             break

@@ -8,13 +8,12 @@ import signal
 import sys
 from typing import Any
 
-os.environ.setdefault(
-    "OPENBLAS_NUM_THREADS", "1"
-)  # NumPy only carries arrays here, and its threads would spin
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy only carries arrays here
 
 import onnxruntime
 
 _sessions: dict[int, Any] = {}
+_RETYPED = {"tensor(float)": "float32", "tensor(int32)": "int32"}  # a repair may give an input one of these
 
 
 def _open(key: int, model: str | bytes) -> None:
@@ -31,8 +30,8 @@ def _run(key: int, feeds: dict[str, Any]) -> dict[str, Any]:
     names = [output.name for output in session.get_outputs()]
     taken = {declared.name: feeds[declared.name] for declared in session.get_inputs()}
     for declared in session.get_inputs():
-        if declared.type == "tensor(int32)":  # a repair may have made an integer or boolean input int32
-            taken[declared.name] = taken[declared.name].astype("int32")
+        if dtype := _RETYPED.get(declared.type):
+            taken[declared.name] = taken[declared.name].astype(dtype, copy=False)
     return dict(zip(names, session.run(names, taken), strict=True))
 
 

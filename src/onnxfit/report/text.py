@@ -13,6 +13,7 @@ from onnxfit.report.console import Part, count, say, table
 from onnxfit.report.debugging import print_drift
 from onnxfit.report.findings import EVIDENCE, print_finding
 from onnxfit.report.memory import print_footprint, print_savings
+from onnxfit.report.simulation import print_simulation
 from onnxfit.results import BuildResult, CheckResult, FixResult, Layout, Verification
 from onnxfit.targets import Target
 from onnxfit.units import binary_size, decimal_size
@@ -161,6 +162,8 @@ def print_fix(result: FixResult) -> None:
     if result.drift:
         say()
         print_drift(result.drift)
+    if isinstance(result, BuildResult) and result.simulation:
+        print_simulation(result.simulation)
     if result.output is None:
         say(("Nothing was written.", "bold red"))
     else:

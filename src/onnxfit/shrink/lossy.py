@@ -105,12 +105,23 @@ def _to_int8(
         model.opset_imports[""] = wanted
         legalize(model, target, Record())
     record_spans(model, found := spans(model, samples, step="Calibrating"))
-    split = split_mixed_outputs(model, detector) if splitting else {}
-    changes = []
-    if split:
+    apart = split_outputs(model, detector) if splitting else Narrowed(model, detector)
+    if apart.split:
         record_spans(
             model, spans(model, samples, [n for n in computed(model) if n not in found], "Calibrating")
         )
+    model, change = int8.to_int8(model)
+    return replace(apart, model=model, changes=[*apart.changes, change], notes=calibration_notes(samples))
+
+
+def calibration_notes(samples: list[Sample]) -> list[str]:
+    few = f"Only {len(samples)} of the usual hundred inputs calibrated it. Larger values will be clipped."
+    return [few] if len(samples) < _FEWEST_TO_CALIBRATE else []
+
+
+def split_outputs(model: ir.Model, detector: Detector | None) -> Narrowed:
+    """Takes apart, in place, the outputs that one int8 scale cannot hold. Spans must have been recorded."""
+    split, changes = split_mixed_outputs(model, detector), []
     for name, parts in split.items():
         description = (
             f"One scale would erase part of '{name}', so it is now these, to join on axis {parts.axis}."
@@ -121,10 +132,7 @@ def _to_int8(
         if detector and name in detector.outputs:
             layout = f"{detector.layout}; split along axis {parts.axis} into {', '.join(parts.names)}"
             detector = replace(detector, outputs=parts.names, layout=layout)
-    model, change = int8.to_int8(model)
-    few = f"Only {len(samples)} of the usual hundred inputs calibrated it. Larger values will be clipped."
-    notes = [few] if len(samples) < _FEWEST_TO_CALIBRATE else []
-    return Narrowed(model, detector, [*changes, change], split, notes)
+    return Narrowed(model, detector, changes, split)
 
 
 def measure(
@@ -141,7 +149,19 @@ def measure(
     with probe(exact, seeded=seeded) as before, probe(lossy, seeded=seeded) as after:
         # Random input at other sizes, which a verification adds, lies outside what was calibrated.
         runs = [Run(each, before.run(each.feeds)) for each in samples] or run_original(before, exact, [])[0]
-        found = [_joined(after.run(run.sample.feeds), split) for run in progress.track(runs, "Measuring")]
+        found = [after.run(run.sample.feeds) for run in progress.track(runs, "Measuring")]
+    drift = drift_of(runs, found, split, detector, bar)
+    return drift if drift.ok else replace(drift, blame=_blame(exact, lossy, runs[0].sample))
+
+
+def drift_of(
+    runs: list[Run],
+    found: list[Tensors],
+    split: Mapping[str, Parts],
+    detector: Detector | None,
+    bar: float | None,
+) -> Drift:
+    found = [_joined(outputs, split) for outputs in found]
     pairs = [(run.outputs, other) for run, other in zip(runs, found, strict=True)]
     outputs = {name: output_error(name, [(a[name], b.get(name)) for a, b in pairs], bar) for name in found[0]}
     objects = object_error(detector, pairs) if detector and detector.form != "split" else None
@@ -150,14 +170,13 @@ def measure(
         for name, each in outputs.items()
         if not (objects and detector and name in detector.outputs)
     ]
-    drift = Drift(
+    return Drift(
         error=max([*rest, objects[0] if objects else 0]),
         tolerance=bar,
         inputs=tuple(run.sample.name for run in runs),
         outputs=tuple(outputs.values()),
         objects=objects[1:] if objects else None,
     )
-    return drift if drift.ok else replace(drift, blame=_blame(exact, lossy, runs[0].sample))
 
 
 def verdict(drift: Drift, options: FixOptions) -> list[str]:

@@ -30,6 +30,10 @@ class Target:
     """That of the runtime, also in a user's file that extends it."""
     deploy: str | None = None
     """What `build` makes for it."""
+    platform: str | None = None
+    """The chip's name in the vendor's toolkit."""
+    precisions: tuple[str, ...] = ("float16", "int8")
+    """Those in which that toolkit can build for it."""
     ram: int | None = None
     flash: int | None = None
     weight_bytes: int | None = None
@@ -217,6 +221,8 @@ def _resolve(file: TargetFile, family: str, asked: str, backend: str | None, par
         title=f"{file.title or family} {version or ''}".strip(),
         version=version or base.version,
         deploy=file.deploy or base.deploy,
+        platform=file.platform or base.platform,
+        precisions=tuple(file.precisions or base.precisions),
         ram=base.ram if file.ram is None else units.size("ram", file.ram, binary=True),
         flash=base.flash if file.flash is None else units.size("flash", file.flash, binary=True),
         weight_bytes=file.weight_bytes or base.weight_bytes,

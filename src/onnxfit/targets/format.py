@@ -70,6 +70,8 @@ class TargetFile(_Table, frozen=True, kw_only=True):
     main: bool = False
     evidence: Evidence | None = None
     deploy: Literal["sentis", "barracuda", "rknn"] | None = None
+    platform: str | None = None
+    precisions: list[Literal["float16", "int8"]] | None = None
     ram: int | str | None = None
     flash: int | str | None = None
     weight_bytes: Literal[1, 2, 4] | None = None
