@@ -162,8 +162,8 @@ BAD_FILES = {
     "dangling.onnx": (spoiled(dangling), "'nowhere'"),
     "short-tensor.onnx": (spoiled(short_tensor), "does not fit its shape"),
     "sparse.onnx": (spoiled(sparse_index_out_of_range), "malformed"),
-    "recursive.onnx": (spoiled(recursive_function), "malformed"),
-    "two-producers.onnx": (spoiled(two_producers), "malformed"),
+    "recursive.onnx": (spoiled(recursive_function), "calls itself"),
+    "two-producers.onnx": (spoiled(two_producers), "calls itself"),
 }
 
 
