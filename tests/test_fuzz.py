@@ -107,7 +107,7 @@ def is_valid(path):
 def try_model(damage, seed, folder):
     chance, path = random.Random(seed), folder / "model.onnx"
     model = onnx.ModelProto()
-    model.CopyFrom(chance.choice(PROBES).model)
+    model.CopyFrom(chance.choice(PROBES).model())
     path.write_bytes(damage(model, chance))
     target = chance.choice(TARGETS)
     with contextlib.suppress(onnxfit.Error):

@@ -163,7 +163,7 @@ BAD_FILES = {
     "short-tensor.onnx": (spoiled(short_tensor), "does not fit its shape"),
     "sparse.onnx": (spoiled(sparse_index_out_of_range), "malformed"),
     "recursive.onnx": (spoiled(recursive_function), "calls itself"),
-    "two-producers.onnx": (spoiled(two_producers), "calls itself"),
+    "two-producers.onnx": (spoiled(two_producers), "malformed"),
 }
 
 
