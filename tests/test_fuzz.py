@@ -111,10 +111,10 @@ def try_model(damage, seed, folder):
     path.write_bytes(damage(model, chance))
     target = chance.choice(TARGETS)
     with contextlib.suppress(onnxfit.Error):
-        onnxfit.check(path, target)
+        assert not onnxfit.check(path, target).ok or is_valid(path), "a wrong ok"
         onnxfit.inspect(path)
         result = onnxfit.fix(path, target, output=folder / "out.onnx")
-        assert not (result.ok and result.verified) or is_valid(result.output)
+        assert not result.ok or is_valid(result.output), "a damaged file was written"
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -53,7 +53,8 @@ class Editor:
             raise Decline(TOO_MANY_NODES)
         op = self.builder()
         try:
-            built = build(node, op)
+            with facts.declining_the_malformed():
+                built = build(node, op)
             return self.replace(node, op, [built] if isinstance(built, ir.Value) else built)
         except Decline:
             op.discard()

@@ -6,9 +6,10 @@ nor overwritten.
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import cast
 
@@ -31,6 +32,19 @@ _unknown_sizes = itertools.count()
 
 class Decline(Exception):
     """A rule cannot go on: it needs something that is not known, or has met a form it does not cover."""
+
+
+MALFORMED = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
+"""What a rule raises on a node that breaks ONNX in a way that inference does not see. Rules assume sound
+nodes, so their callers take these as a Decline, and the node then blocks."""
+
+
+@contextlib.contextmanager
+def declining_the_malformed() -> Iterator[None]:
+    try:
+        yield
+    except MALFORMED as error:
+        raise Decline(f"the node seems malformed ({type(error).__name__}: {error})") from error
 
 
 @dataclass(frozen=True, slots=True)
