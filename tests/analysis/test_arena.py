@@ -1,7 +1,9 @@
+from dataclasses import replace
+
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from onnxfit.analysis.arena import extent, place, plan
+from onnxfit.analysis.arena import place, plan
 from onnxfit.analysis.program import Layer, Program, Tensor
 
 
@@ -26,10 +28,8 @@ def test_each_buffer_takes_the_lowest_gap(buffers):
     assert place(lives, lives) == plainly_placed(lives)
 
 
-def test_buffers_of_one_size_go_in_the_worse_order_until_a_file_numbers_them():
-    tensors = [Tensor("", size) for size in (3, 2, 2, 4, 1)]
-    layers = [Layer((tensors[step],), (tensors[step + 1],)) for step in range(4)]
-    programs = [Program(tensors[:1], tensors[-1:], layers, order) for order in (tensors, tensors[::-1], ())]
-    forwards, backwards, unknown = (extent(plan(program).offsets) for program in programs)
-    assert forwards != backwards
-    assert unknown == max(forwards, backwards)
+def test_among_buffers_of_one_size_the_highest_number_chooses_first():
+    first, second = Tensor("", 16), Tensor("", 16)
+    born = Program((first,), (second,), [Layer((first,), (second,))])
+    assert plan(born).offsets == {second: 0, first: 16}
+    assert plan(replace(born, numbered=[second, first])).offsets == {first: 0, second: 16}

@@ -112,12 +112,19 @@ def test_quantized_layers_count_as_integers():
     result = onnxfit.inspect(case.model)
     assert buffers(case) == {"x": SIZE // 4, "r": SIZE // 4}
     assert (result.parameters, result.largest_constants[0].size) == (16, 16)
-    assert "integer kernels" in result.notes[0]
+    assert "as integers" in result.notes[0]
 
 
 def test_a_float_layer_amid_quantized_ones_needs_floats():
     case = graph("d = DequantizeLinear(x, s, z) y = Sigmoid(d)", x=fed(1, 64, dtype="int8"), **SCALES)
     assert buffers(case) == {"x": 64, "d": 256, "y": 256}
+
+
+def test_a_float_layer_needs_its_weights_in_float():
+    case = graph(
+        "k = DequantizeLinear(w, s, z) y = Conv(x, k)", x=IMAGE, w=weights(4, 4, 1, 1, dtype="int8"), **SCALES
+    )
+    assert onnxfit.inspect(case.model).largest_constants[0].size == 64
 
 
 def test_a_branch_has_room_for_what_it_computes_and_keeps_what_it_reads():

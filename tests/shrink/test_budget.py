@@ -236,6 +236,18 @@ def test_concat_and_padding_options():
         assert_option_holds(case.model, case.feeds[0], technique, 0)
 
 
+def test_naming_the_padding_keeps_every_name(tmp_path):
+    case = strided()
+    original = quantized(case, tmp_path)
+    assert_option_holds(original, case.feeds[0], padding.options, 0)
+    result = onnxfit.fix(original, "mcu", ram="14k", output=tmp_path / "out.onnx")
+    assert [change.rewrite for change in result.changes] == ["name-the-padding"]
+    before, after = (
+        {node.name for node in onnxfit.inspect(each).nodes} for each in (original, result.output)
+    )
+    assert before == after
+
+
 @pytest.mark.parametrize(
     ("make", "rewrite", "needs_order"),
     [

@@ -76,9 +76,7 @@ def test_the_list_replaces_the_targets_own(cli, tmp_path):
     assert onnxfit.inspect(tmp_path / "model.stm32f407.onnx").operators == {"Max": 1}
 
 
-@pytest.mark.parametrize(
-    ("name", "cause"), [("absent.txt", "No such file"), ("list.txt", "no ONNX operator")]
-)
+@pytest.mark.parametrize(("name", "cause"), [("absent.txt", "cannot read"), ("list.txt", "no ONNX operator")])
 def test_a_list_that_is_none(name, cause, tmp_path):
     (tmp_path / "list.txt").write_text("CONV_2D FULLY_CONNECTED")
     with pytest.raises(onnxfit.Error, match=cause):

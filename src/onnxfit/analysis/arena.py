@@ -47,10 +47,8 @@ class Plan:
 def plan(program: Program) -> Plan:
     program = with_padding(program)
     lives = lifetimes(program)
-    # Buffers of one size go by their number, highest first. Before a converter has chosen, assume the worse.
-    numbered = [tensor for tensor in reversed(program.numbered) if tensor in lives]
-    orders = [numbered] if numbered else [list(lives), list(reversed(lives))]
-    offsets = max((place(order, lives) for order in orders), key=extent)
+    # Buffers of one size go by their number, highest first. Converters number them as they are born.
+    offsets = place((tensor for tensor in reversed(program.numbered or [*lives]) if tensor in lives), lives)
     return Plan(program, lives, live_bytes(lives), offsets, bookkeeping(program))
 
 

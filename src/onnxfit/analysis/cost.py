@@ -84,11 +84,19 @@ def parameter_count(values: Iterable[ir.Value]) -> int:
 
 
 def stored_constants(model: ir.Model) -> Counter[ir.Value]:
-    """What a converter stores, folded but still quantized, and how often each is read at run time."""
+    """What a converter stores, once it has folded the constants, and how often each is read at run time."""
     running = (node for node in model.graph.all_nodes() if not facts.is_static(node.outputs[0]))
-    read = [*model.graph.outputs, *(value for node in running for value in node.inputs if value)]
-    stored: list[ir.Value] = []
-    for value in filter(facts.is_static, read):
-        source = value.producer()
-        stored += filter(None, source.inputs) if source and source.op_type == "DequantizeLinear" else [value]
-    return Counter(stored)
+    stored = Counter(filter(facts.is_static, model.graph.outputs))
+    for node in running:
+        inputs = [value for value in node.inputs if value]
+        # A layer that computes in float needs its weights in float, however the file holds them.
+        is_quantized = any(_dequantizer(value) for value in inputs if not facts.is_static(value))
+        for value in filter(facts.is_static, inputs):
+            source = _dequantizer(value) if is_quantized else None
+            stored.update(filter(None, source.inputs) if source else [value])
+    return stored
+
+
+def _dequantizer(value: ir.Value) -> ir.Node | None:
+    source = value.producer()
+    return source if source and source.op_type == "DequantizeLinear" else None

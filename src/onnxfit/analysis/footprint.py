@@ -8,8 +8,8 @@ import onnx_ir as ir
 
 from onnxfit.analysis import cost
 from onnxfit.analysis.arena import Plan, plan
-from onnxfit.analysis.layers import program_of
-from onnxfit.analysis.program import Tensor
+from onnxfit.analysis.layers import DEQUANTIZE, QUANTIZE, layers_around, program_of
+from onnxfit.analysis.program import Layer, Tensor
 from onnxfit.graph import facts
 from onnxfit.results import Finding
 from onnxfit.results.memory import Buffer, Footprint
@@ -33,8 +33,13 @@ def measure(model: ir.Model, target: Target | None, planned: Plan | None = None)
     tensors = (value for graph in model.graphs() for value in _activations(graph))
     unsized = tuple(str(value.name) for value in tensors if cost.byte_size(value) is None)
     flash = sum(cost.byte_size(value) or 0 for value in constants)
-    flash += sum(_DESCRIPTION_PER_LAYER + 2 * len(layer.name) for layer in planned.program.layers)
+    flash += sum(map(_description_size, planned.program.layers))
     return footprint(planned, flash, target, unsized)
+
+
+def _description_size(layer: Layer) -> int:
+    count = 1 + (layers_around(layer.main.op_type, len(layer.main.inputs)) if layer.main else 0)
+    return count * (_DESCRIPTION_PER_LAYER + 2 * len(layer.name))
 
 
 def _activations(graph: ir.Graph) -> Iterator[ir.Value]:
@@ -68,6 +73,13 @@ def largest_constants(model: ir.Model) -> list[ir.Value]:
     return sorted(cost.stored_constants(model), key=lambda value: -(cost.byte_size(value) or 0))[
         :_MOST_BLAMED
     ]
+
+
+def assumptions(model: ir.Model) -> list[str]:
+    running = (node for node in model.graph if not facts.is_static(node.outputs[0]))
+    if not any(node.op_type in (QUANTIZE, DEQUANTIZE) for node in running):
+        return []
+    return ["Quantized layers, inputs and outputs are planned as integers; the converter must keep them so."]
 
 
 def ram_finding(memory: Footprint, remedy: str, fixable: bool = False) -> Finding | None:

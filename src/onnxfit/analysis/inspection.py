@@ -10,7 +10,6 @@ import onnx_ir as ir
 
 from onnxfit.analysis import cost, footprint
 from onnxfit.analysis.arena import Plan
-from onnxfit.analysis.layers import DEQUANTIZE, QUANTIZE
 from onnxfit.graph import facts, signature
 from onnxfit.graph.facts import fact
 from onnxfit.results.inspection import InspectResult, NodeInfo, TensorInfo
@@ -90,6 +89,4 @@ def _notes(model: ir.Model, memory: Footprint, pinned_batch: bool) -> Iterator[s
         options = " and ".join(dict.fromkeys(free.option() for free in signature.free_sizes(model)))
         cure = f"; give {options}" if options else f", the first of them '{memory.unsized[0]}'"
         yield f"The figures leave out {len(memory.unsized):,} tensors whose size is not known{cure}."
-    running = (node for node in model.graph if not facts.is_static(node.outputs[0]))
-    if any(node.op_type in (QUANTIZE, DEQUANTIZE) for node in running):
-        yield "Quantized layers, inputs and outputs count as integers: the runtime must have integer kernels."
+    yield from footprint.assumptions(model)

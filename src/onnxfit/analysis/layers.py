@@ -48,9 +48,9 @@ def layer_bookkeeping(tensors: int, channels: int = 0, pads: bool = False) -> in
     return _PER_LAYER + tensors * _PER_TENSOR + channels * _PER_CHANNEL + pads * PADDING_BOOKKEEPING
 
 
-def moving_bookkeeping(op_type: str, operands: int) -> int:
+def layers_around(op_type: str, operands: int) -> int:
     """Converters leave a Slice or a Concat channels-first, between layers that transpose and activate."""
-    return {"Concat": 2 * operands + 1, "Slice": 1}.get(op_type, 0) * layer_bookkeeping(2)
+    return {"Concat": 2 * operands + 1, "Slice": 1}.get(op_type, 0)
 
 
 def padded_size(tensor: Tensor, axes: Sequence[Axis], copies: Copies) -> int:
@@ -162,7 +162,7 @@ def _bookkeeping(chain: list[ir.Node], written: tuple[Tensor, ...], pads: bool) 
     total = layer_bookkeeping(tensors, shape[1] if shape else 0, pads)
     if main.op_type in ("Gemm", "MatMul") and any(map(is_activation, chain)):
         total += layer_bookkeeping(1)  # onnx2tf leaves this one a layer of its own
-    return total + moving_bookkeeping(main.op_type, len(main.inputs))
+    return total + layers_around(main.op_type, len(main.inputs)) * layer_bookkeeping(2)
 
 
 def _tensor(value: ir.Value) -> Tensor:

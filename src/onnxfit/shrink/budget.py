@@ -16,14 +16,16 @@ from onnxfit.graph.facts import fact
 from onnxfit.results import Change, Finding
 from onnxfit.results.memory import Footprint
 from onnxfit.shrink.parts import Technique
-from onnxfit.shrink.search import Choice, choose
+from onnxfit.shrink.search import Choice, Shortfall, choose
 from onnxfit.shrink.splice import splice
 from onnxfit.targets import Target
 from onnxfit.units import binary_size
 
 _REORDER = Technique("reorder-nodes", "Finish one branch before starting the next.", True)
-_NEEDS_ORDER = "The gain needs a runtime that keeps the order of nodes; for a .tflite, run `onnxfit reorder`."
-_INT8 = "--int8 with --sample takes about a quarter"
+_NEEDS_ORDER = "The gain needs a runtime that keeps the order of the nodes."
+_INT8 = "with --int8 and --sample, tensors are a quarter of the size"
+_HOLDERS_SHOWN = 2
+_HOPELESS = 4  # times the arena; with more bookkeeping than that, no search is worth its time
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Fitting:
     changes: tuple[Change, ...] = ()
     findings: tuple[Finding, ...] = ()
     """The budgets that are still exceeded."""
+    notes: tuple[str, ...] = ()
 
 
 def measure(model: ir.Model, target: Target) -> Footprint | None:
@@ -51,7 +54,9 @@ def meet(model: ir.Model, target: Target) -> Fitting:
         return Fitting()
     after, remedy = before, "its sizes must be known for anything to be done"
     changes: tuple[Change, ...] = ()
-    if target.ram is not None and before.ram > target.ram and not before.unsized:
+    if target.ram is not None and before.bookkeeping > max(target.ram, _HOPELESS * before.arena):
+        remedy = "the bookkeeping for its many layers is too much by itself, and splitting would add to it"
+    elif target.ram is not None and before.ram > target.ram and not before.unsized:
         changes, remedy = _shrink(model, target, target.ram)
         after = footprint.measure(model, target) if changes else before
     constants = footprint.largest_constants(model)
@@ -60,7 +65,17 @@ def meet(model: ir.Model, target: Target) -> Fitting:
         footprint.ram_finding(after, remedy),
         footprint.flash_finding(after, constants, f"no identity makes weights smaller; {smaller}"),
     )
-    return Fitting(before, after, changes, tuple(filter(None, found)))
+    notes = footprint.assumptions(model)
+    if target.copies and any(_NEEDS_ORDER in change.description for change in changes):
+        notes.append(_route(model))
+    return Fitting(before, after, changes, tuple(filter(None, found)), tuple(notes))
+
+
+def _route(model: ir.Model) -> str:
+    """onnx2tf leaves a Slice channels-first, and would transpose the whole input to feed it."""
+    cut = [value for value in model.graph.inputs if all(use.node.op_type == "Slice" for use in value.uses())]
+    kept = "".join(f"convert with -k for the input '{value.name}', and " for value in cut)
+    return f"onnx2tf does not keep the order: {kept}run `onnxfit reorder` on the .tflite file."
 
 
 def forecast(memory: Footprint | None, repaired: ir.Model, target: Target) -> tuple[Finding, ...]:
@@ -83,7 +98,7 @@ def _shrink(model: ir.Model, target: Target, ram: int) -> tuple[tuple[Change, ..
     """The changes, and what to say should they not be enough."""
     program = program_of(model.graph, target.copies)
     banned: dict[Technique, str] = {}
-    while (choice := choose(program, target.copies, ram, banned)).ram <= ram:
+    while isinstance(choice := choose(program, target.copies, ram, banned), Choice):
         if not (refused := splice(model, target, choice)):
             return tuple(_changes(program, choice)), "the nodes that were built take more than was planned"
         banned |= refused
@@ -117,16 +132,16 @@ def _change(technique: Technique, places: Sequence[str], price: str) -> Change:
     )
 
 
-def _shortfall(choice: Choice, banned: dict[Technique, str]) -> str:
-    planned = plan(choice.program)
-    lowest = footprint.footprint(planned, 0, None)
-    held = ", ".join(f"'{each.name}' ({binary_size(each.size)})" for each in lowest.peak_tensors[:3])
-    others = len(lowest.peak_tensors[3:])
-    largest = planned.alive_at(planned.peak_step)[:1]
-    is_float = any(each.value and fact(each.value).dtype == ir.DataType.FLOAT for each in largest)
+def _shortfall(shortfall: Shortfall, banned: dict[Technique, str]) -> str:
+    planned = plan(shortfall.tightest)
+    alive = planned.alive_at(planned.peak_step)
+    held = ", ".join(f"'{each.name}' ({binary_size(each.size)})" for each in alive[:_HOLDERS_SHOWN])
+    if others := alive[_HOLDERS_SHOWN:]:
+        held += f" and {len(others):,} more ({binary_size(sum(each.size for each in others))})"
+    is_float = any(each.value and fact(each.value).dtype == ir.DataType.FLOAT for each in alive[:1])
     clauses = [
-        f"the lowest reached is {binary_size(lowest.ram)} ({binary_size(lowest.bookkeeping)} of bookkeeping)",
-        *([f"it is held there by {held}" + f" and {others} more" * bool(others)] if held else []),
+        f"the lowest reached is {binary_size(shortfall.lowest)}",
+        f"it is held there by {held or 'nothing else'}, and by gaps and bookkeeping",
         *(f"{technique.name} would meet {reason}" for technique, reason in banned.items()),
         *([_INT8] if is_float else []),
     ]

@@ -8,6 +8,7 @@ import onnx_ir as ir
 
 from onnxfit.analysis.layers import PADDING_BOOKKEEPING
 from onnxfit.analysis.program import Layer
+from onnxfit.graph import facts
 from onnxfit.graph.builder import Builder
 from onnxfit.graph.windows import Axis, Window
 from onnxfit.shrink.parts import Option, Part, Survey, Technique, copy_nodes
@@ -30,7 +31,12 @@ def _is_same_upper(axes: Sequence[Axis]) -> bool:
 
 def _named(layer: Layer) -> Part:
     def emit(op: Builder, _: list[ir.Value]) -> ir.Value:
-        return copy_nodes(op, layer.nodes, {}, layer.main, pads=None, auto_pad="SAME_UPPER")
+        assert layer.main is not None
+        nodes = layer.nodes[layer.nodes.index(layer.main) :]
+        result = copy_nodes(op, nodes, {}, layer.main, pads=None, auto_pad="SAME_UPPER")
+        for old, new in zip(nodes, op.nodes, strict=True):
+            new.name, new.outputs[0].name = facts.label(old), old.outputs[0].name
+        return result
 
     bookkeeping = layer.bookkeeping - PADDING_BOOKKEEPING
     return Part(layer.reads, layer.writes, bookkeeping=bookkeeping, name=layer.name, emit=emit)

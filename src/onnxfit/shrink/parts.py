@@ -12,7 +12,7 @@ from typing import Any
 
 import onnx_ir as ir
 
-from onnxfit.analysis.layers import DEQUANTIZE, QUANTIZE, Copies, layer_bookkeeping, moving_bookkeeping
+from onnxfit.analysis.layers import DEQUANTIZE, QUANTIZE, Copies, layer_bookkeeping, layers_around
 from onnxfit.analysis.program import Layer, Program, Tensor, demands, lifetimes, live_bytes
 from onnxfit.graph import facts
 from onnxfit.graph.builder import Builder
@@ -109,9 +109,8 @@ def moving(op_type: str, name: str, sources: Sequence[Tensor], result: Tensor, m
         scale = quantizer.inputs[1:]
         return op.QuantizeLinear(move(op, [op.DequantizeLinear(value, *scale) for value in values]), *scale)
 
-    bookkeeping = layer_bookkeeping(4 if op_type == "Slice" else 1) + moving_bookkeeping(
-        op_type, len(sources)
-    )
+    bookkeeping = layer_bookkeeping(4 if op_type == "Slice" else 1)
+    bookkeeping += layers_around(op_type, len(sources)) * layer_bookkeeping(2)
     return Part(tuple(sources), (result,), bookkeeping=bookkeeping, name=name, emit=emit)
 
 

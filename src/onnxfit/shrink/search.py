@@ -30,6 +30,7 @@ _CHEAPEST_FIRST = {
 _GOAL_STEP = 1.02
 _REFINED = 4
 _ALTERNATIVES = 8
+_REFINING_EFFORT = 20_000  # layers that are placed, in all
 
 Options = tuple[Option, ...]
 
@@ -61,21 +62,30 @@ class Choice:
         return replace(self.ordered, layers=layers)
 
 
-def choose(program: Program, copies: Copies, ram: int, banned: Collection[Technique]) -> Choice:
-    """The first choice that fits, or else the one that comes nearest."""
+@dataclass(frozen=True)
+class Shortfall:
+    lowest: int
+    """The least RAM that any choice needs."""
+    tightest: Program
+    """The one with the lowest peak. What is alive there is what nothing could split."""
+
+
+def choose(program: Program, copies: Copies, ram: int, banned: Collection[Technique]) -> Choice | Shortfall:
+    """The first choice that fits."""
     tried = []
     for choice in _choices(program, copies, banned):
         if choice.ram <= ram:
             return _without_needless(choice, ram)
         tried.append(choice)
-    return min(tried, key=lambda choice: choice.ram)
+    tightest = min((choice.program for choice in tried), key=_peak)
+    return Shortfall(min(choice.ram for choice in tried), tightest)
 
 
 def _choices(program: Program, copies: Copies, banned: Collection[Technique]) -> Iterator[Choice]:
     """Cheapest first. They do not depend on the budget, so the lowest RAM reported can be asked for."""
     reordered = [Choice(ordered, (), plan(ordered).ram) for ordered in orders(program)]
     yield from reordered
-    ordered = min((choice.ordered for choice in reordered), key=lambda each: max(demands(each), default=0))
+    ordered = min((choice.ordered for choice in reordered), key=_peak)
     search = _Search(Survey(ordered, copies))
     for technique, offers in _CHEAPEST_FIRST.items():
         if technique not in banned:
@@ -84,6 +94,7 @@ def _choices(program: Program, copies: Copies, banned: Collection[Technique]) ->
     # What is alive at once and the bookkeeping tell how low a choice could get, were its gaps closed.
     for options in heapq.nsmallest(_REFINED, search.proposed, key=search.floor):
         yield from search.refine(search.judge(options))
+    yield from map(search.judge, list(search.proposed)[-1:])  # that of the lowest peak
 
 
 def _without_needless(choice: Choice, ram: int) -> Choice:
@@ -94,14 +105,19 @@ def _without_needless(choice: Choice, ram: int) -> Choice:
     return choice
 
 
+def _peak(program: Program) -> int:
+    return max(demands(program), default=0)
+
+
 def _floor(program: Program) -> int:
-    return max(demands(program), default=0) + bookkeeping(program)
+    return _peak(program) + bookkeeping(program)
 
 
 class _Search:
     def __init__(self, survey: Survey) -> None:
         self.survey = survey
         self.proposed: dict[Options, None] = {}
+        self._lowest, self._effort = math.inf, 0
         self._macs = max(sum(layer.macs for layer in survey.layers), 1)
         self._by_start: defaultdict[int, list[Option]] = defaultdict(list)
         self._by_stop: defaultdict[int, list[Option]] = defaultdict(list)
@@ -112,7 +128,9 @@ class _Search:
         return Choice(self.survey.program, options, 0).program
 
     def judge(self, options: Options) -> Choice:
-        return Choice(self.survey.program, options, self._ram(options))
+        choice = Choice(self.survey.program, options, self._ram(options))
+        self._lowest = min(self._lowest, choice.ram)
+        return choice
 
     def consider(self, options: Iterator[Option]) -> None:
         for option in options:
@@ -121,14 +139,12 @@ class _Search:
 
     def sweep(self) -> Iterator[Choice]:
         """The cheapest choices for lower and lower peaks, but for those that cannot be the best so far."""
-        lowest = math.inf
         for goal in self._goals():
             for prices in _PRICES:
                 if (options := self._cheapest(goal, prices)) and options not in self.proposed:
                     self.proposed[options] = None
-                    if self.floor(options) < lowest:
-                        yield (choice := self.judge(options))
-                        lowest = min(lowest, choice.ram)
+                    if self.floor(options) < self._lowest:
+                        yield self.judge(options)
 
     def refine(self, choice: Choice) -> Iterator[Choice]:
         """Drops or exchanges one option after another, wherever that lowers the RAM."""
@@ -137,11 +153,13 @@ class _Search:
             for instead in self._alternatives(option, choice):
                 rest = (other for other in others if not any(map(other.overlaps, instead)))
                 options = tuple(sorted([*rest, *instead], key=lambda each: each.start))
-                if self.floor(options) < choice.ram and self._ram(options) < choice.ram:
-                    yield (choice := self.judge(options))
+                if self._effort < _REFINING_EFFORT and self.floor(options) < self._lowest:
+                    self._effort += len(self.survey.layers) + sum(each.more_layers for each in options)
+                    if self._ram(options) < choice.ram:
+                        yield (choice := self.judge(options))
 
     def _alternatives(self, option: Option, choice: Choice) -> list[Options]:
-        room = self.floor(choice.options) - bookkeeping(choice.program)
+        room = _peak(choice.program)
         rivals = (other for other in self._by_start[option.start] if other.peak <= room)
         return [(), *zip(heapq.nsmallest(_ALTERNATIVES, rivals, key=lambda other: other.more_layers))]
 

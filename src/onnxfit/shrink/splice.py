@@ -43,7 +43,7 @@ def _apply(editor: Editor, scanner: Scanner, program: Program, option: Option) -
             first = len(op.nodes)
             operands = [values.get(tensor, tensor.value) for tensor in part.reads]
             values[part.writes[0]] = result = part.emit(op, list(filter(None, operands)))
-            _name(editor, op.nodes[first:], part.name, inherits=len(option.parts()) == 1)
+            _name(editor, op.nodes[first:], part.name)
         result.name = None  # it inherits the name of what it replaces
         return result
 
@@ -54,21 +54,19 @@ def _apply(editor: Editor, scanner: Scanner, program: Program, option: Option) -
     return added
 
 
-def _name(editor: Editor, nodes: list[ir.Node], name: str, inherits: bool) -> None:
+def _name(editor: Editor, nodes: list[ir.Node], name: str) -> None:
     """The node that does the work gets the name, and those around it add their operator."""
     main = next((node for node in nodes if node.op_type not in (QUANTIZE, DEQUANTIZE)), nodes[0])
-    for node in nodes:
-        if node is main:
-            node.name = name if inherits else editor.fresh_name(name)
-        else:
-            node.name = editor.fresh_name(f"{name}/{node.op_type}")
+    for node in (node for node in nodes if not node.outputs[0].name):
+        node.name = editor.fresh_name(name if node is main else f"{name}/{node.op_type}")
         node.outputs[0].name = editor.fresh_name(f"{node.name}_output")
 
 
 def _arrange(graph: ir.Graph, program: Program, built: dict[Option, list[ir.Node]]) -> None:
     runs = [layer.nodes for layer in program.layers]
     for option, nodes in built.items():
-        runs[option.start : option.stop] = [tuple(nodes)]
+        old = (node for run in runs[option.start : option.stop] for node in run)  # of which some may remain
+        runs[option.start : option.stop] = [(*old, *nodes)]
     constants = [node for node in graph if all(map(facts.is_static, node.outputs))]
     planned = (node for run in runs for node in run if node.graph is graph)
     graph.extend(dict.fromkeys([*constants, *planned, *graph]))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +13,7 @@ from onnxfit.options import BudgetOptions
 from onnxfit.results import Error, suggestion
 from onnxfit.rules.registry import DECOMPOSITIONS
 from onnxfit.targets import Target
+from onnxfit.textfile import read_text
 
 _NAME = re.compile(r"[A-Za-z]\w*(?:\.[A-Za-z]\w*)*")
 _UNKNOWN_SHOWN = 6
@@ -31,12 +31,7 @@ def adjust(target: Target, options: BudgetOptions) -> Target:
 
 def read_operators(path: Path) -> frozenset[str]:
     """A list as people paste it: names in any case, with whatever between them, and comments after #."""
-    try:
-        content = path.read_bytes()
-    except OSError as error:
-        raise Error(f"--operators {path}: {error.strerror}") from None
-    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # as PowerShell writes
-    text = content.decode("utf-16" if is_wide else "utf-8", errors="replace")
+    text = read_text("--operators", path)
     words = _NAME.findall(re.sub(r"(#|//).*|onnx::", "", text))
     known = _spellings()
     # A name with a domain that we do not know is some vendor's own.
