@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 import onnxfit
+from onnxfit.cli.pages import Pages, html_option
 from onnxfit.cli.shared import attempt, finish, json_option, options_of
 from onnxfit.options import CompareOptions, TraceOptions
 
@@ -18,15 +19,18 @@ from onnxfit.options import CompareOptions, TraceOptions
 @click.argument("b")
 @options_of(CompareOptions)
 @json_option
-def compare(a: str, b: str, as_json: bool, **options: Any) -> None:
+@html_option
+def compare(a: str, b: str, as_json: bool, html: str | None, **options: Any) -> None:
     """Say whether two models agree, and at which tensor they part.
 
     B may also be what a device computed: an .npz, an .npy, a .txt, or raw bytes in a .bin or .raw file.
     """
     from onnxfit.report import debugging, jsonlines
 
+    pages = Pages(html, as_json, a, b)
     result = attempt(partial(onnxfit.compare, a, b, **options), f"Comparing {a} and {b}", as_json, a)
     (jsonlines.print_result if as_json else debugging.print_compare)(result)
+    pages.write(result)
     finish(result.ok)
 
 
@@ -35,15 +39,18 @@ def compare(a: str, b: str, as_json: bool, **options: Any) -> None:
 @options_of(TraceOptions)
 @click.option("--all", "everything", is_flag=True, help="Print every tensor, and not only the widest.")
 @json_option
-def trace(model: str, everything: bool, as_json: bool, **options: Any) -> None:
+@html_option
+def trace(model: str, everything: bool, as_json: bool, html: str | None, **options: Any) -> None:
     """Give each tensor's range on real input, the first NaN, and the risks of float16 and int8."""
     from onnxfit.report import debugging, jsonlines
 
+    pages = Pages(html, as_json, model)
     result = attempt(partial(onnxfit.trace, model, **options), f"Tracing {model}", as_json, model)
     if as_json:
         jsonlines.print_result(result)
     else:
         debugging.print_trace(result, everything)
+    pages.write(result)
     finish(result.ok)
 
 

@@ -33,7 +33,7 @@ def inspect(
     verb = partial(onnxfit.inspect, model, target, **options)
     result = attempt(verb, f"Inspecting {model}", as_json, model, target)
     (jsonlines.print_result if as_json else inspection.print_inspection)(result)
-    pages.write_inspection(result)
+    pages.write(result)
     if netron:
         _show_in_netron(model, options)
     finish(result.ok)

@@ -14,6 +14,7 @@ import onnxfit
 from onnxfit.cli.shared import complain
 from onnxfit.options import InspectOptions, MemoryOptions, flags
 from onnxfit.results import CheckResult, Error, FixResult
+from onnxfit.results.debugging import CompareResult, TraceResult
 from onnxfit.results.inspection import InspectResult
 
 if TYPE_CHECKING:
@@ -34,11 +35,16 @@ class Pages:
         with self._complaining():
             self._check()
 
-    def write_inspection(self, result: InspectResult) -> None:
+    def write(self, result: InspectResult | CompareResult | TraceResult) -> None:
         if self._path:
-            from onnxfit.report.html import sections
+            from onnxfit.report.html import debugging, sections
 
-            self._write([sections.of_inspection(result)])
+            if isinstance(result, InspectResult):
+                self._write([sections.of_inspection(result)])
+            elif isinstance(result, CompareResult):
+                self._write([debugging.of_comparison(result)])
+            else:
+                self._write([debugging.of_trace(result)])
 
     def add_check(self, result: CheckResult, target: str) -> None:
         self._checks.append((result, target))

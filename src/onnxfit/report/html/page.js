@@ -8,7 +8,8 @@ const FORMATS = {
   count: (value) => value.toLocaleString("en"),
   real: (value) => {
     const plain = value === 0 || (Math.abs(value) >= 1e-3 && Math.abs(value) < 1e6);
-    return plain ? String(Number(value.toPrecision(3))) : value.toExponential(1);
+    if (!plain) return value.toExponential(1);
+    return Math.abs(value) >= 100 ? FORMATS.count(Math.round(value)) : String(Number(value.toPrecision(3)));
   },
   bytes: (value) => {
     if (value < 1024) return `${Math.round(value)} B`;

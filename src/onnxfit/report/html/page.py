@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import base64
 import hashlib
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import metadata, resources
@@ -20,7 +21,11 @@ from onnxfit.results import Change, Finding
 
 Unit = Literal["text", "count", "bytes", "real"]
 Cell = str | float | None
-"""A number that is not finite is given as its text, which JSON can hold."""
+
+
+def cell(number: float | None) -> Cell:
+    """JSON has no NaN and no infinity, so those are given as text."""
+    return number if number is None or math.isfinite(number) else str(number)
 
 
 class Lines(msgspec.Struct, tag="lines"):
@@ -29,7 +34,7 @@ class Lines(msgspec.Struct, tag="lines"):
     title: str
     unit: Unit
     series: dict[str, list[tuple[str, Cell]]]
-    """Under each name, a label and a value for each point."""
+    """Under each name, a label and a value for each point. A value that is text is marked as trouble."""
     limit: tuple[str, float] | None = None
     logarithmic: bool = False
 
@@ -46,6 +51,7 @@ class Table(msgspec.Struct, tag="table"):
 
     title: str
     columns: list[tuple[str, Unit]]
+    """The first is the row's number, and the second its name."""
     rows: list[list[Cell]]
 
 

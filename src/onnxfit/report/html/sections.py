@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from onnxfit.report import text
+from onnxfit.report.html.debugging import output_errors
 from onnxfit.report.html.page import Arena, Cell, Lines, Section, Table, Unit
 from onnxfit.report.inspection import describe, describe_file, describe_operands
 from onnxfit.report.memory import SAVINGS_HEADINGS, savings, share_of
@@ -29,12 +30,15 @@ def of_check(result: CheckResult) -> Section:
 
 def of_fix(result: FixResult) -> Section:
     proof, sides = result.verification, (result.before, result.after)
-    notes = list(proof.notes if proof else ())
+    notes = [*(proof.notes if proof else ()), *result.notes]
     if proof and result.verified:
-        notes.insert(0, f"Against the original in ONNX Runtime, the largest error is {proof.max_error:.2g}.")
-    status: str = "blockers are left" if proof is None else proof.status
-    if proof and result.ok and not result.verified:
-        status = f"NOT verified ({proof.status})"
+        notes.insert(0, f"In ONNX Runtime, the exact changes make an error of at most {proof.max_error:.2g}.")
+    if not result.ok:
+        verdict = "nothing was written" + (
+            ": the result differs" if proof and proof.status == "mismatch" else ""
+        )
+    else:
+        verdict = "verified" if result.verified else "written, but NOT verified"
     grids = [
         [
             ["", "before", "after"],
@@ -43,15 +47,18 @@ def of_fix(result: FixResult) -> Section:
             ["opset", *(str(side.opset) for side in sides)],
         ]
     ]
+    if result.drift:
+        notes.append(f"The steps that were asked for change the answer by {result.drift.error:.2g}.")
+        grids.append(output_errors(result.drift.outputs))
     if result.memory and result.memory_before:
         grids.append([SAVINGS_HEADINGS, *savings(result.memory_before, result.memory)])
     return Section(
         title=text.subject(result),
-        verdict=(status if result.ok else f"{status}; nothing was written", result.ok and result.verified),
+        verdict=(verdict, result.ok and result.verified),
         notes=notes,
         findings=result.findings,
-        changes=result.changes if result.ok else (),
-        grids=grids if result.ok else (),
+        changes=result.changes if proof else (),
+        grids=grids if proof else (),
     )
 
 
