@@ -29,6 +29,7 @@ def test_a_users_file_can_extend_a_chip(tmp_path):
         (node("Mish", fed(1, 4), opset=18), "unsupported-operator"),
         (node("Relu", fed(1, 4), opset=21), "opset-range"),
         (node("Softmax", fed(1, 3, 4)), "softmax-not-of-rows"),
+        (node("Softmax", fed(1, 3, 4), opset=11, axis=1), "softmax-flattens"),
         (node("HardSigmoid", fed(1, 3, 4, 4)), "operand-rank"),
         (node("MatMul", fed(1, 2, 3, 4), fed(1, 2, 4, 3)), "matmul-of-stacks"),
         (node("Einsum", fed(1, 3, 4), fed(1, 4, 2), equation="bij,bjk->bik"), "operand-rank"),
