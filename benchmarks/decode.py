@@ -2,11 +2,9 @@
 
 python -m benchmarks.decode
 
-It needs the .NET 8 SDK, and runs on Mono too where that is installed.
+It needs the .NET 8 SDK.
 """
 
-import shutil
-import subprocess
 import tempfile
 from pathlib import Path
 
@@ -19,5 +17,3 @@ if __name__ == "__main__":
         program = dotnet.compile_program(sources, Path(folder, "decode.dll"))
         for vectors in "10":
             print(".NET", dotnet.run(program, DOTNET_EnableHWIntrinsic=vectors, DOTNET_TieredCompilation="0"))
-        if mono := shutil.which("mono"):
-            print("Mono", subprocess.check_output([mono, program], text=True))

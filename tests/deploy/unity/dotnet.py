@@ -10,6 +10,7 @@ from pathlib import Path
 _SETTINGS = {
     "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": "1",
     "DOTNET_EnableDiagnostics": "0",
+    "DOTNET_gcConcurrent": "0",  # a background collection miscounts the bytes that a thread allocates
     "DOTNET_gcServer": "0",
     "DOTNET_TieredPGO": "0",
 }

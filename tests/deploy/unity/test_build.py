@@ -89,9 +89,12 @@ def test_fp16_is_left_to_the_editor(model, kit):
     assert any("no longer kept up to date" in note for note in result.notes)
 
 
-@pytest.mark.parametrize("target", ["sentis@1.3", "barracuda"])
-def test_fp16_is_refused_where_it_saves_nothing(model, kit, target):
-    with pytest.raises(onnxfit.Error, match="would save nothing"):
+@pytest.mark.parametrize(
+    ("target", "words"),
+    [("sentis@1.3", "save nothing"), ("barracuda", "save nothing"), ("sentis@1.5", "names")],
+)
+def test_fp16_is_refused_where_it_cannot_work(model, kit, target, words):
+    with pytest.raises(onnxfit.Error, match=words):
         onnxfit.build(model, target, output=kit, fp16=True)
 
 

@@ -24,11 +24,8 @@ from onnxfit.verify.verifier import is_half_precision
 
 def build(source: Source, target: Target, output: Path, options: BuildOptions) -> BuildResult:
     runtime, name = runtime_for(target, output), _name(options.get("name"), output)
-    if options.get("fp16") and not runtime.has_quantizer:
-        raise Error(
-            f"--fp16 would save nothing: {runtime.title} widens float16 weights when it imports them. "
-            "Sentis can shrink them again from version 1.4 on"
-        )
+    if options.get("fp16") and runtime.why_not_fp16:
+        raise Error(f"--fp16: {runtime.why_not_fp16}")
     folder.check_folder(output, name)
     # The file stays float32 even with --fp16, as the Editor shrinks it only after the import.
     repairing, edited = _with_nms_in_csharp(source, {**options, "fp16": False})

@@ -42,8 +42,15 @@ class Runtime:
         return "NNModel" if self.family == "barracuda" else "ModelAsset"
 
     @property
-    def has_quantizer(self) -> bool:
-        return self.family == "sentis" and self.version >= (1, 4)
+    def why_not_fp16(self) -> str | None:
+        if self.family == "barracuda" or self.version < (1, 4):
+            return (
+                f"{self.title} widens float16 weights when it imports them, so it would save nothing. "
+                "Sentis can shrink them again from version 1.4 on"
+            )
+        if self.version == (1, 5):
+            return "Sentis 1.5 loses the outputs' names when it saves a shrunk model. 1.6 does not"
+        return None
 
     @property
     def loads_by_reflection(self) -> bool:

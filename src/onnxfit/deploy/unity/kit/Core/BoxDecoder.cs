@@ -48,17 +48,16 @@ namespace OnnxFitKit
         public Span<Detection> FromColumns(ReadOnlySpan<float> values, int candidates, int classes, bool centred = true)
         {
             Begin(candidates);
-            Span<float> scores = bestScores.AsSpan(0, candidates);
-            scores.Fill(Confidence);
+            bestScores.AsSpan(0, candidates).Fill(Confidence);
             // Class by class, so that memory is read in order.
             for (int label = 0; label < classes; label++)
-                KeepBetter(values.Slice((4 + label) * candidates, candidates), label, scores, bestLabels);
+                KeepBetter(values.Slice((4 + label) * candidates, candidates), label);
 
             for (int i = 0; i < candidates; i++)
-                if (scores[i] > Confidence)
+                if (bestScores[i] > Confidence)
                     Add(
                         values[i], values[candidates + i], values[2 * candidates + i], values[3 * candidates + i],
-                        scores[i], bestLabels[i], i, centred);
+                        bestScores[i], bestLabels[i], i, centred);
             return Suppress();
         }
 
@@ -125,29 +124,38 @@ namespace OnnxFitKit
             bestLabels = new int[candidates];
         }
 
-        static void KeepBetter(ReadOnlySpan<float> scores, int label, Span<float> best, Span<int> labels)
+        /// <summary>Few scores count, so it looks at several at once, and closely only where one does.</summary>
+        void KeepBetter(ReadOnlySpan<float> scores, int label)
         {
-            int done = 0;
-            // Where it is not accelerated, Vector<T> is far slower than the plain loop.
+            float least = Confidence;
+            // Where it is not accelerated, Vector<T> is far slower than plain comparisons.
+            int width = Vector.IsHardwareAccelerated ? Vector<float>.Count : 4;
             if (Vector.IsHardwareAccelerated)
             {
-                ReadOnlySpan<Vector<float>> wideScores = MemoryMarshal.Cast<float, Vector<float>>(scores);
-                Span<Vector<float>> wideBest = MemoryMarshal.Cast<float, Vector<float>>(best);
-                Span<Vector<int>> wideLabels = MemoryMarshal.Cast<int, Vector<int>>(labels);
-                var wideLabel = new Vector<int>(label);
-                for (int i = 0; i < wideScores.Length; i++)
-                {
-                    Vector<int> better = Vector.GreaterThan(wideScores[i], wideBest[i]);
-                    if (better == Vector<int>.Zero)
-                        continue;
-                    wideBest[i] = Vector.ConditionalSelect(better, wideScores[i], wideBest[i]);
-                    wideLabels[i] = Vector.ConditionalSelect(better, wideLabel, wideLabels[i]);
-                }
-                done = wideScores.Length * Vector<float>.Count;
+                ReadOnlySpan<Vector<float>> groups = MemoryMarshal.Cast<float, Vector<float>>(scores);
+                var wideLeast = new Vector<float>(least);
+                for (int i = 0; i < groups.Length; i++)
+                    if (Vector.GreaterThanAny(groups[i], wideLeast))
+                        KeepBetter(scores, label, i * width, (i + 1) * width);
             }
-            for (int i = done; i < scores.Length; i++)
-                if (scores[i] > best[i])
-                    (best[i], labels[i]) = (scores[i], label);
+            else
+            {
+                ReadOnlySpan<Vector4> groups = MemoryMarshal.Cast<float, Vector4>(scores);
+                for (int i = 0; i < groups.Length; i++)
+                {
+                    ref readonly Vector4 group = ref groups[i];
+                    if (group.X > least || group.Y > least || group.Z > least || group.W > least)
+                        KeepBetter(scores, label, i * width, (i + 1) * width);
+                }
+            }
+            KeepBetter(scores, label, scores.Length - scores.Length % width, scores.Length);
+        }
+
+        void KeepBetter(ReadOnlySpan<float> scores, int label, int from, int to)
+        {
+            for (int i = from; i < to; i++)
+                if (scores[i] > bestScores[i])
+                    (bestScores[i], bestLabels[i]) = (scores[i], label);
         }
 
         void Add(float a, float b, float c, float d, float score, int label, int candidate, bool centred = false)
