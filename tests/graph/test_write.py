@@ -1,4 +1,6 @@
+import contextlib
 import errno
+from pathlib import Path
 
 import onnx
 import pytest
@@ -74,3 +76,22 @@ def test_weights_too_large_for_one_file_go_beside_it(tmp_path, monkeypatch):
     assert result.output.stat().st_size < write.INLINE_LIMIT
     assert_same_outputs(case.model, result.output, case.feeds[0])
     assert onnxfit.check(result.output, "sentis@2.4").ok
+
+
+@pytest.mark.parametrize("renames", [0, 1, 2])
+def test_an_interrupt_at_any_rename_leaves_a_whole_model(renames, tmp_path, monkeypatch):
+    monkeypatch.setattr(write, "INLINE_LIMIT", 2000)
+    old, new = (graph("y = MatMul(x, w)", x=fed(4, 32), w=weights(32, 32, seed=seed)) for seed in (0, 1))
+    output = onnxfit.fix(old.model, "sentis", output=tmp_path / "out.onnx").output
+    rename, allowed = Path.replace, iter(range(renames))
+
+    def interrupted(path, target):
+        if next(allowed, None) is None:
+            raise KeyboardInterrupt
+        return rename(path, target)
+
+    monkeypatch.setattr(Path, "replace", interrupted)
+    with contextlib.suppress(KeyboardInterrupt):
+        onnxfit.fix(new.model, "sentis", output=output)
+    assert_same_outputs((new if renames == 2 else old).model, output, old.feeds[0])
+    assert renames < 2 or names(tmp_path) == ["out.onnx", "out.onnx.2.data"]

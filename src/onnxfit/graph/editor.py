@@ -53,8 +53,10 @@ class Editor:
             raise Decline(TOO_MANY_NODES)
         op = self.builder()
         try:
-            with facts.declining_the_malformed():
+            try:
                 built = build(node, op)
+            except facts.MALFORMED as error:
+                raise facts.malformed(error) from error
             return self.replace(node, op, [built] if isinstance(built, ir.Value) else built)
         except Decline:
             op.discard()
@@ -64,7 +66,7 @@ class Editor:
         """Puts what `op` built in the node's place, under the node's names. Returns the new nodes."""
         pairs = self._pair_outputs(node, op, results)
         op.discard(keeping=(new for _, new in pairs))
-        self._written += len(op.nodes)
+        self._written += sum(len(with_bodies(added)) for added in op.nodes)
         self._name(node, op.nodes, pairs)
         assert node.graph is not None
         node.graph.insert_before(node, op.nodes)

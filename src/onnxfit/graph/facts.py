@@ -6,10 +6,9 @@ nor overwritten.
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import cast
 
@@ -39,12 +38,8 @@ MALFORMED = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeE
 nodes, so their callers take these as a Decline, and the node then blocks."""
 
 
-@contextlib.contextmanager
-def declining_the_malformed() -> Iterator[None]:
-    try:
-        yield
-    except MALFORMED as error:
-        raise Decline(f"the node seems malformed ({type(error).__name__}: {error})") from error
+def malformed(error: Exception) -> Decline:
+    return Decline(f"the node seems malformed ({type(error).__name__}: {error})")
 
 
 @dataclass(frozen=True, slots=True)

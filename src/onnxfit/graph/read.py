@@ -12,9 +12,9 @@ import onnx
 import onnx_ir as ir
 from google.protobuf.message import DecodeError
 
-from onnxfit.graph import limits, schemas, sniff, weights
+from onnxfit.graph import limits, schemas, sniff, soundness, weights
 from onnxfit.graph.editor import values_of
-from onnxfit.graph.facts import fact
+from onnxfit.graph.facts import MALFORMED, fact
 from onnxfit.graph.infer import infer_graph
 from onnxfit.options import PathLike
 from onnxfit.results import Error
@@ -26,9 +26,7 @@ _SIGNS_OF_DAMAGE = (
     ir.serde.SerdeError,
     ir.passes.InvariantError,
     ir.passes.PassError,
-    LookupError,
-    TypeError,
-    ValueError,
+    *MALFORMED,
 )
 
 # onnx-ir logs what it finds odd; we raise it instead, and a library prints nothing.
@@ -46,6 +44,7 @@ class Original:
     displaced_tensors: list[str] = field(default_factory=list)
     function_calls: list[tuple[str, str]] = field(default_factory=list)
     repeated_metadata: list[str] = field(default_factory=list)
+    mistyped: list[tuple[str, str]] = field(default_factory=list)
     former_inputs: list[str] = field(default_factory=list)
     """Names that a sample may hold although the model, as read or as edited, no longer takes them."""
 
@@ -71,7 +70,11 @@ def read_model(source: Source) -> ir.Model:
         raise Error(f"{source_name(source)}: {error}") from None
     except OSError as error:
         raise Error(f"{source_name(source)}: {error.strerror or error}") from None
-    infer_graph(model.graph)
+    try:
+        infer_graph(model.graph)
+    except _SIGNS_OF_DAMAGE as error:
+        raise Error(f"{source_name(source)}: {_malformed(error)}") from None
+    original(model).mistyped = soundness.mend_declarations(model)
     return model
 
 
@@ -114,15 +117,16 @@ def _from_proto(proto: onnx.ModelProto, path: Path | None) -> ir.Model:
     try:
         _shorten_domain(proto, found)
         for graph in _graphs(proto.graph):
+            soundness.check_fields(graph, graph is proto.graph)
             _densify(graph, found)
         model = ir.serde.deserialize_model(proto)
         _sort(model)
         found.files, found.displaced_tensors = weights.attach_weights(model, path)
         _inline_functions(model, found)
     except _SIGNS_OF_DAMAGE as error:
-        raise Error(f"the model is malformed ({_first_cause(error)}); export it again") from None
-    _check_names(model)
-    _check_connections(model)
+        raise Error(_malformed(error)) from None
+    soundness.check_names(model)
+    soundness.check_connections(model)
     _drop_constant_inputs(model, found)
     model.opset_imports.setdefault("", 13)
     for node in model.graph.all_nodes():
@@ -133,10 +137,11 @@ def _from_proto(proto: onnx.ModelProto, path: Path | None) -> ir.Model:
     return model
 
 
-def _first_cause(error: BaseException) -> str:
+def _malformed(error: BaseException) -> str:
     while error.__cause__:
         error = error.__cause__
-    return str(error).partition("\n")[0][:200]
+    cause = str(error).partition("\n")[0][:200]
+    return f"the model is malformed ({cause}); export it again"
 
 
 def _graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
@@ -185,22 +190,6 @@ def _inline_functions(model: ir.Model, found: Original) -> None:
     calls = [node for node in model.graph.all_nodes() if node.op_identifier() in model.functions]
     found.function_calls = [(node.name or str(node.outputs[0].name), node.op_type) for node in calls]
     InlinePass()(model)
-
-
-def _check_names(model: ir.Model) -> None:
-    """Protobuf hands out bytes for a name that is not UTF-8."""
-    for node in model.graph.all_nodes():
-        tensors = (value.name for value in (*node.inputs, *node.outputs) if value)
-        for name in (node.name, node.domain, node.op_type, *node.attributes, *tensors):
-            if isinstance(name, bytes):
-                raise Error(f"the name {name!r} in it is not UTF-8; download or export it again")
-
-
-def _check_connections(model: ir.Model) -> None:
-    read = [value for node in model.graph.all_nodes() for value in node.inputs if value is not None]
-    for value in [*read, *model.graph.outputs]:
-        if value.producer() is None and not value.is_graph_input() and not value.is_initializer():
-            raise Error(f"nothing in it produces the tensor '{value.name}'; export it again")
 
 
 def _drop_constant_inputs(model: ir.Model, found: Original) -> None:

@@ -29,7 +29,10 @@ def figures(model: ir.Model) -> Figures:
 
 
 def to_proto(model: ir.Model) -> onnx.ModelProto:
-    proto = ir.serde.serialize_model(model)
+    try:
+        proto = ir.serde.serialize_model(model)
+    except ir.serde.SerdeError:
+        raise Error("the model holds text that is not UTF-8, or other damage; export it again") from None
     used = {"", *(node.domain for node in model.graph.all_nodes())}
     imports = [entry for entry in proto.opset_import if entry.domain in used]
     proto.ClearField("opset_import")

@@ -20,6 +20,7 @@ from onnxfit.targets.format import Fault
 INVALID = Fault(
     construct="invalid-node", outcome="refused", effect="This is not valid ONNX.", evidence="source"
 )
+STALE = msgspec.structs.replace(INVALID, construct="stale-declaration")
 MISMATCH = Fault(
     construct="opset-mismatch",
     outcome="refused",

@@ -10,8 +10,8 @@ import onnx_ir as ir
 
 from onnxfit.graph import facts
 from onnxfit.graph.editor import is_alive
-from onnxfit.graph.facts import Decline
-from onnxfit.legalize.binding import INVALID, MISMATCH, faults_of
+from onnxfit.graph.facts import MALFORMED, Decline, malformed
+from onnxfit.legalize.binding import INVALID, MISMATCH, STALE, faults_of
 from onnxfit.rules import CONSTRUCTS, cures_for
 from onnxfit.rules.registry import Possible
 from onnxfit.targets import Target
@@ -58,7 +58,9 @@ class Hit:
 class Scanner:
     def __init__(self, model: ir.Model, target: Target) -> None:
         self.model = model
-        faults = sorted([*faults_of(target), INVALID], key=lambda fault: fault.construct not in _CONCLUSIVE)
+        faults = sorted(
+            [*faults_of(target), INVALID, STALE], key=lambda fault: fault.construct not in _CONCLUSIVE
+        )
         self._file_faults = [fault for fault in faults if CONSTRUCTS[fault.construct].operators is None]
         self._node_faults = [fault for fault in faults if CONSTRUCTS[fault.construct].operators is not None]
         self._by_operator: dict[tuple[str, int], list[Fault]] = {}
@@ -77,7 +79,8 @@ class Scanner:
         for fault in self._faults_for(node.op_type):
             try:
                 detail = CONSTRUCTS[fault.construct].predicate(node, **fault.parameters)
-            except Decline as reason:
+            except (Decline, *MALFORMED) as error:
+                reason = error if isinstance(error, Decline) else malformed(error)
                 hits.append(
                     Hit(fault, facts.label(node), Possible(f"cannot be ruled out, as {reason}"), node, True)
                 )

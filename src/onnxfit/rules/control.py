@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from collections.abc import Sequence
 
 import onnx_ir as ir
 
 from onnxfit.graph import facts
-from onnxfit.graph.builder import Builder
+from onnxfit.graph.builder import TOO_MANY_NODES, Builder
 from onnxfit.graph.facts import Decline, describe_shape, fact
 from onnxfit.graph.inline import inline
-from onnxfit.graph.schemas import REDUCTIONS, attribute, opset_of
+from onnxfit.graph.limits import MOST_NODES_OF_A_REPAIR
+from onnxfit.graph.schemas import REDUCTIONS, attribute, opset_of, subgraphs
 from onnxfit.rules.common import ELEMENTWISE, MOST_STEPS, operand, optional, stack
 from onnxfit.rules.registry import Replacement, decomposes
 
@@ -126,6 +128,7 @@ def _surely_broadcast(shapes: Sequence[facts.Shape]) -> bool:
 def unroll_loop(node: ir.Node, op: Builder) -> Replacement:
     """Write out each round of the loop."""
     count, condition = optional(node, 0), optional(node, 1)
+    _check_unrolled_size(node)
     limit = None if count is None else facts.ints(count)[0]
     state: list[ir.Value | None] = list(node.inputs[2:])
     going_on = condition or op.constant(True)
@@ -139,6 +142,27 @@ def unroll_loop(node: ir.Node, op: Builder) -> Replacement:
     if not rounds and len(node.outputs) > len(state):
         raise Decline("it never runs, so its collected outputs have no shape")
     return [*state, *(stack(op, list(parts), 0) for parts in zip(*rounds, strict=True))]
+
+
+def _check_unrolled_size(node: ir.Node) -> None:
+    """Loops within loops multiply, so this is reckoned before a node is written."""
+
+    def size(node: ir.Node) -> int:
+        inside = sum(size(inner) for body in subgraphs(node) for inner in body)
+        return 1 + _known_rounds(node) * inside
+
+    if size(node) > MOST_NODES_OF_A_REPAIR:
+        raise Decline(TOO_MANY_NODES)
+
+
+def _known_rounds(node: ir.Node) -> int:
+    with contextlib.suppress(Decline):
+        if node.op_type == "Loop" and (count := optional(node, 0)) and facts.ints(count)[0] <= MOST_STEPS:
+            return max(facts.ints(count)[0], 1)
+        if node.op_type == "Scan":
+            axis = attribute(node, "scan_input_axes", [0])[-1]
+            return facts.dim(operand(node, len(node.inputs) - 1), axis)
+    return 1
 
 
 def _holds(condition: ir.Value) -> bool:
@@ -160,6 +184,7 @@ def unroll_scan(node: ir.Node, op: Builder) -> Replacement:
     length = facts.dim(sequences[0], axes[0])
     if not 0 < length <= MOST_STEPS:
         raise Decline(f"it has {length} steps, and at most {MOST_STEPS} are unrolled")
+    _check_unrolled_size(node)
     rounds = []
     for step in range(length):
         items = [
