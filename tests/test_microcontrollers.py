@@ -27,6 +27,7 @@ def test_mobilenet_needs_a_fraction_of_its_ram(tmp_path):
     before, after = (onnxfit.inspect(each).memory for each in (model, result.output))
     assert before.peak == 1_505_280 * 4
     assert before.peak / after.peak >= 5.5
+    assert "-k for the input 'image'" in result.notes[-1]
     assert after.macs / before.macs <= 1.12
 
 

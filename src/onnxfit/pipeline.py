@@ -141,7 +141,7 @@ def _narrow(job: _Job) -> bool:
 
 def _meet_budget(job: _Job) -> bool:
     fitting = budget.meet(job.model, job.target)
-    job.report(*fitting.changes, memory_before=fitting.before, memory=fitting.after)
+    job.report(*fitting.changes, notes=fitting.notes, memory_before=fitting.before, memory=fitting.after)
     return job.block(fitting.findings)
 
 
