@@ -16,7 +16,7 @@ from onnxfit.edits import approximate
 from onnxfit.legalize.binding import faults_of, standard_operators
 from onnxfit.results.debugging import ExplainResult, Explanation, Occurrence
 from onnxfit.rules import CONSTRUCTS, CURES
-from onnxfit.rules.registry import DECOMPOSITIONS
+from onnxfit.rules.registry import DECOMPOSITIONS, Construct
 from onnxfit.targets import Target, builtin_names, load_target
 from onnxfit.targets.format import Fault
 
@@ -48,7 +48,7 @@ def catalogue() -> dict[str, Explanation]:
             construct=name,
             description=_unwrapped(inspect.getdoc(construct.predicate) or ""),
             occurrences=_occurrences(name),
-            cures=tuple(dict.fromkeys(cure.description for cure in CURES.get(name, ()))),
+            cures=_cures(construct),
         )
         for name, construct in CONSTRUCTS.items()
     }
@@ -61,6 +61,13 @@ def catalogue() -> dict[str, Explanation]:
     return dict(sorted(found.items())) | {
         "approximate": Explanation(construct="approximate", description=description)
     }
+
+
+def _cures(construct: Construct) -> tuple[str, ...]:
+    """Its own, or else the ways to do without its operator."""
+    (operator, *others) = construct.operators or [""]
+    rewrites = CURES.get(construct.name) or ([] if others else DECOMPOSITIONS.get(operator, []))
+    return tuple(dict.fromkeys(rewrite.description for rewrite in rewrites))
 
 
 def _unwrapped(text: str) -> str:
