@@ -97,3 +97,30 @@ def test_barracuda_scores(written):
     assert len(good & blocked) <= 0.05 * len(good), sorted(good & blocked)
     assert [name for name, verification in left.items() if verification] == []
     assert len(left) <= 0.04 * len(verdicts), sorted(left)
+
+
+# The 7 smallest of 100 numbers, two of which are equal in float16: another order, and no fault.
+RK3588_TIES = {"edge-topk-smallest"}
+
+
+def test_rk3588_scores(written):
+    """What `fix` writes is judged by ONNX Runtime here. docs/rockchip.md has the toolkit's own judgement."""
+    good, blocked, left, right_about_cpu = set(), set(), {}, set()
+    for probe, path in written:
+        sample = path.with_name("inputs.npz")
+        checked = onnxfit.check(path, "rk3588", sample=sample)
+        if probe.verdicts["rk3588"] == "ok":
+            good.add(probe.name)
+            if any(each.outcome == "slow" for each in checked.findings) == bool(probe.rk3588_cpu_layers):
+                right_about_cpu.add(probe.name)
+        if not checked.ok:
+            blocked.add(probe.name)
+        repairs = not checked.ok or any(each.fixable for each in checked.findings)
+        if repairs and not (fixed := onnxfit.fix(path, "rk3588", sample=sample)).ok:
+            left[probe.name] = fixed.verification
+
+    assert {probe.name for probe, _ in written} - good - blocked == RK3588_TIES
+    assert len(good & blocked) <= MOST_FALSE_ALARMS * len(good), sorted(good & blocked)
+    assert len(right_about_cpu) >= 0.9 * len(good)
+    assert [name for name, verification in left.items() if verification] == []
+    assert len(left) <= 0.07 * len(written), sorted(left)

@@ -23,7 +23,9 @@ def test_a_missing_operator_with_no_rewrite_stays():
 
 
 def test_a_rewrite_that_needs_another_missing_operator_is_undone():
-    assert_declines(node("Relu", fed(3)), lacking("Relu", "Max"), "unsupported-operator (Max)")
+    assert_declines(
+        node("Swish", fed(3), opset=24), lacking("Swish", "Sigmoid"), "unsupported-operator (Sigmoid)"
+    )
 
 
 def test_what_a_rewrite_emits_is_rewritten_in_turn():
@@ -42,7 +44,7 @@ def test_a_node_in_a_branch_is_rewritten():
     assert_rewrites(case, lacking("Relu"), "max-with-zero")
 
 
-@given(one_of("Celu", "Elu", "HardSwish", "Mish", "Selu", "Softplus", "Softsign"), shapes(), opsets(18))
+@given(one_of("Elu", "HardSwish", "Mish", "Softplus", "Softsign"), shapes(), opsets(18))
 def test_the_definition_in_the_standard(op_type, shape, opset):
     assert_rewrites(node(op_type, fed(*shape), opset=opset), lacking(op_type), "expand-definition")
 

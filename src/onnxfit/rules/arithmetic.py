@@ -22,9 +22,11 @@ def _has_no_axes(node: ir.Node) -> bool:
     return axes is None or facts.fact(axes).shape == (0,)
 
 
-@construct("reduce-no-axes", *_ELEMENTWISE)
-def reduce_no_axes(node: ir.Node) -> str | None:
+@construct("reduce-no-axes", *REDUCTIONS)
+def reduce_no_axes(node: ir.Node, *, idle_too: bool = False) -> str | None:
     """A reduction over no axes that still squares, or takes absolute values or logarithms."""
+    if node.op_type not in _ELEMENTWISE and not idle_too:
+        return None
     skips = attribute(node, "noop_with_empty_axes") and _has_no_axes(node)
     return f"{node.op_type} with noop_with_empty_axes=1 and no axes" if skips else None
 

@@ -194,7 +194,7 @@ def integer_to_float_power(node: ir.Node) -> str | None:
     return "an integer base with a float exponent" if mixed and node.outputs[0].uses() else None
 
 
-@cures("integer-input", "integer-reciprocal", "integer-to-float-power", on=["Pow"])
+@cures("integer-input", "integer-reciprocal", "integer-to-float-power", "cpu-fallback", on=["Pow"])
 def multiply_out(node: ir.Node, op: Builder) -> Replacement:
     """Multiply the base by itself."""
     x, exponent = operand(node), facts.array(operand(node, 1))

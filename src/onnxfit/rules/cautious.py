@@ -8,7 +8,7 @@ import onnx_ir as ir
 from onnxfit.graph import facts
 from onnxfit.graph.builder import END, Builder
 from onnxfit.graph.facts import Decline
-from onnxfit.graph.schemas import attribute, attributes
+from onnxfit.graph.schemas import NEWEST_OPSET, attribute, attributes, opset_of
 from onnxfit.graph.spelling import SOFTMAXES, read_call
 from onnxfit.rules.common import axis_of, operand, optional, with_input
 from onnxfit.rules.registry import Replacement, construct, cures, decomposes
@@ -105,7 +105,7 @@ def pad_zeros_add_border(node: ir.Node, op: Builder) -> Replacement:
     return op.Add(op.Pad(x, operand(call, 1)), border)
 
 
-@cures("pad-mode")
+@cures("pad-mode", "cpu-fallback", on=["Pad"])
 def concatenate_borders(node: ir.Node, op: Builder) -> Replacement:
     """Slice the borders out of the tensor, and concatenate them to it."""
     call = read_call(node)
@@ -130,8 +130,10 @@ def concatenate_borders(node: ir.Node, op: Builder) -> Replacement:
 
 
 @construct("softmax-negative-axis", *SOFTMAXES)
-def softmax_negative_axis(node: ir.Node) -> str | None:
+def softmax_negative_axis(node: ir.Node, *, last_opset: int = NEWEST_OPSET) -> str | None:
     """A Softmax whose axis counts from the end and is not the last."""
+    if opset_of(node) > last_opset:
+        return None
     return f"axis={attribute(node, 'axis')}" if attribute(node, "axis") < -1 else None
 
 

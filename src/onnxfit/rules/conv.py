@@ -117,7 +117,7 @@ def _crop(node: ir.Node, axis: Axis) -> tuple[int, int]:
 
 @cures("auto-pad-dilation", "batch-norm-before-conv", "same-padding-skips")
 @cures("conv-transpose-auto-pad-size", "conv-transpose-output-shape")
-@cures("same-padding-by-width")
+@cures("same-padding-by-width", "conv-transpose-same")
 def explicit_pads(node: ir.Node, op: Builder) -> Replacement:
     """Write the padding out as numbers."""
     axes = Window.of(node).axes

@@ -54,10 +54,14 @@ def omitted_input(node: ir.Node, *, operators: Sequence[str]) -> str | None:
 
 
 @construct("extra-output", "BatchNormalization", "Dropout", "LayerNormalization", "MaxPool")
-def extra_output(node: ir.Node) -> str | None:
+def extra_output(node: ir.Node, *, operators: Sequence[str] | None = None) -> str | None:
     """An optional output that is used: a Dropout's mask, a MaxPool's indices or a norm's statistics."""
     used = [value.name for value in node.outputs[1:] if facts.is_used(value)]
-    return f"{node.op_type} output '{used[0]}'" if used else None
+    return (
+        f"{node.op_type} output '{used[0]}'"
+        if used and node.op_type in (operators or [node.op_type])
+        else None
+    )
 
 
 @construct("single-input", "Max", "Mean", "Min", "Sum")

@@ -68,16 +68,16 @@ def pass_as_int32(editor: Editor) -> None:
             for reader, index in list(value.uses()):
                 reader.replace_input_with(index, inner)
             value.type = ir.TensorType(INT32)
-            editor.insert_first(_cast(editor, value, inner, dtype))
+            editor.insert_first(cast_node(editor, value, inner, dtype))
         else:
             outer = ir.Value(name=name, type=ir.TensorType(INT32), shape=value.shape)
             value.name = editor.fresh_name(f"{name}/{dtype.name.lower()}")
             graph.outputs[:] = [outer if output is value else output for output in graph.outputs]
-            graph.append(_cast(editor, value, outer, INT32))
+            graph.append(cast_node(editor, value, outer, INT32))
     infer_graph(graph)
 
 
-def _cast(editor: Editor, source: ir.Value, result: ir.Value, dtype: ir.DataType) -> ir.Node:
+def cast_node(editor: Editor, source: ir.Value, result: ir.Value, dtype: ir.DataType) -> ir.Node:
     name, opset = editor.fresh_name(f"{result.name}/Cast"), editor.model.opset_imports[""]
     return ir.node("Cast", [source], {"to": int(dtype)}, outputs=[result], version=opset, name=name)
 

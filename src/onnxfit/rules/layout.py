@@ -38,7 +38,7 @@ def pad_axes(node: ir.Node) -> str | None:
     return "it has an axes input" if optional(node, 3) is not None else None
 
 
-def _pads_of_all_axes(op: Builder, call: Call) -> ir.Value:
+def pads_of_all_axes(op: Builder, call: Call) -> ir.Value:
     pads, listed, rank = operand(call, 1), call.input(3), facts.rank(call.data)
     if listed is None:
         return pads
@@ -51,13 +51,13 @@ def _pads_of_all_axes(op: Builder, call: Call) -> ir.Value:
     return op.Gather(op.vector(0, pads), choice)
 
 
-@cures("pad-axes", "opset-mismatch", on=["Pad"])
+@cures("pad-axes", "opset-mismatch", "cpu-fallback", on=["Pad"])
 def pad_all_axes(node: ir.Node, op: Builder) -> Replacement:
     """List the padding of every axis."""
     call = read_call(node)
     if call.input(3) is None:
         raise Decline
-    return op.Pad(call.data, _pads_of_all_axes(op, call), call.input(2), mode=call.get("mode"))
+    return op.Pad(call.data, pads_of_all_axes(op, call), call.input(2), mode=call.get("mode"))
 
 
 @construct("pad-before-unpadded-axis", "Pad")
@@ -83,7 +83,7 @@ def pad_before_unpadded_axis(node: ir.Node) -> str | None:
 def gather_padding(node: ir.Node, op: Builder) -> Replacement:
     """Gather each padded axis by a list of source positions."""
     call = read_call(node)
-    x, pads, mode = call.data, _pads_of_all_axes(op, call), call.get("mode")
+    x, pads, mode = call.data, pads_of_all_axes(op, call), call.get("mode")
     rank, known = facts.rank(x), sizes_in(pads)
     for axis in range(rank):
         if known is not None and known[axis] == known[rank + axis] == 0:
@@ -116,13 +116,15 @@ def _fold_back(op: Builder, places: ir.Value, size: ir.Value, mode: str) -> ir.V
 
 
 @construct("slice-without-axes", "Slice")
-def slice_without_axes(node: ir.Node) -> str | None:
-    """A Slice that omits `axes` and gives bounds for only the first few."""
+def slice_without_axes(node: ir.Node, *, working_rank: int | None = None) -> str | None:
+    """A Slice that omits `axes`, and gives bounds for only the first few or has not the `working_rank`."""
     call = read_call(node)
     if call.input(3) is not None:
         return None
     count, rank = facts.shape(operand(call, 1))[0], facts.rank(call.data)
-    return None if count == rank else f"bounds for {count} of {rank} axes, and no axes"
+    return (
+        None if count == rank == (working_rank or rank) else f"bounds for {count} of {rank} axes, and no axes"
+    )
 
 
 @cures("slice-without-axes", "omitted-input", on=["Slice"])
@@ -134,7 +136,7 @@ def list_sliced_axes(node: ir.Node, op: Builder) -> Replacement:
     return op.emit(call)
 
 
-def _slice_axes(call: Call) -> list[int]:
+def slice_axes(call: Call) -> list[int]:
     listed = call.input(3)
     return list(range(facts.dim(operand(call, 1), 0))) if listed is None else facts.ints(listed)
 
@@ -152,7 +154,7 @@ def slice_start_outside(node: ir.Node) -> str | None:
     starts, shape = operand(call, 1), facts.shape(call.data)
     if _is_clamped(starts):
         return None
-    axes = [_slice_axes(call)] if call.input(3) is None else facts.seen(call.input(3))
+    axes = [slice_axes(call)] if call.input(3) is None else facts.seen(call.input(3))
     steps = [[1] * facts.dim(starts, 0)] if call.input(4) is None else facts.seen(call.input(4))
     for bounds in itertools.product(axes, facts.seen(starts), steps):
         for axis, start, step in zip(*bounds, strict=True):
@@ -170,7 +172,7 @@ def clamp_start(node: ir.Node, op: Builder) -> Replacement:
     """Clamp the start."""
     call = read_call(node)
     starts, dtype = operand(call, 1), facts.dtype(operand(call, 1))
-    sizes = op.cast(op.Gather(op.Shape(call.data), call.input(3) or _slice_axes(call)), dtype)
+    sizes = op.cast(op.Gather(op.Shape(call.data), call.input(3) or slice_axes(call)), dtype)
     if (steps := call.input(4)) is not None:
         starts = op.Where(op.And(op.Less(steps, 0), op.Not(op.Less(starts, sizes))), -1, starts)
     call.set_input(1, op.Where(op.Less(starts, op.Neg(sizes)), 0, starts))

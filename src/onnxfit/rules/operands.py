@@ -204,14 +204,14 @@ def store_whatever_its_size(node: ir.Node, op: Builder) -> Replacement:
 
 
 @construct("empty-tensor")
-def empty_tensor(node: ir.Node) -> str | None:
+def empty_tensor(node: ir.Node, *, in_shapes: bool = True) -> str | None:
     """A tensor with no elements, on a runtime that takes a size of 0 for 1."""
     read = node.inputs[:1] if node.op_type == "Resize" else node.inputs
     written = [] if node.op_type == "Constant" and node.outputs[0].uses() else node.outputs
     for value in (*read, *written):
         if value is not None and 0 in (fact(value).shape or ()):
             if node.op_type == "Reshape" and value is node.inputs[-1]:
-                return "it reshapes to a scalar"
+                return "it reshapes to a scalar" if in_shapes else None
             return f"'{value.name}' has the shape {describe_shape(facts.shape(value))}"
     return None
 

@@ -7,6 +7,7 @@ import itertools
 import math
 from collections.abc import Iterable, Sequence
 
+import numpy as np
 import onnx_ir as ir
 
 from onnxfit.graph import facts
@@ -63,10 +64,23 @@ def _extra_padding(node: ir.Node, axis: Axis) -> int:
     return axis.ceil_padding() if attribute(node, "ceil_mode") and not axis.is_same else 0
 
 
-def _padding(node: ir.Node, axis: Axis) -> tuple[int, int]:
+def floor_padding(node: ir.Node, axis: Axis) -> tuple[int, int]:
     """The padding with which rounding down gives the node's windows."""
     begin, end = axis.pads()
     return begin, end + _extra_padding(node, axis)
+
+
+def window_counts(node: ir.Node) -> np.ndarray:
+    """For each window of an AveragePool, the number by which it divides."""
+    counts = np.ones(())
+    for axis in Window.of(node).axes:
+        size, pads = facts.dim(operand(node), axis.index), axis.pads()
+        counted = np.pad(np.ones(size), pads, constant_values=attribute(node, "count_include_pad", 0))
+        windows = np.lib.stride_tricks.sliding_window_view(
+            np.pad(counted, (0, _extra_padding(node, axis))), axis.span
+        )
+        counts = np.multiply.outer(counts, windows[:: axis.stride, :: axis.dilation].sum(axis=1))
+    return counts
 
 
 def _pad(op: Builder, x: ir.Value, pairs: list[tuple[int, int]], value: float = 0) -> ir.Value:
@@ -80,7 +94,7 @@ def spell_out_padding(node: ir.Node, op: Builder) -> Replacement:
     axes = Window.of(node).axes
     if any(axis.span > axis.kernel for axis in axes):
         raise Decline
-    x, pads = operand(node), [_padding(node, axis) for axis in axes]
+    x, pads = operand(node), [floor_padding(node, axis) for axis in axes]
     if attribute(node, "count_include_pad"):
         x = _pad(op, x, [axis.pads() for axis in axes])
         pads = [(0, _extra_padding(node, axis)) for axis in axes]
@@ -105,7 +119,7 @@ def track_indices(node: ir.Node, op: Builder) -> Replacement:
     if attribute(node, "storage_order"):
         raise Decline("it counts its indices by column")
     x, axes = operand(node), Window.of(node).axes
-    pads = [_padding(node, axis) for axis in axes]
+    pads = [floor_padding(node, axis) for axis in axes]
     numbers = op.Reshape(op.positions(op.product(op.sizes(x))), op.Shape(x))
     padded = [_pad(op, x, pads, -math.inf if facts.is_float(x) else extremes(x)[0]), _pad(op, numbers, pads)]
     best: list[ir.Value] = []
@@ -125,7 +139,7 @@ def max_of_slices(node: ir.Node, op: Builder) -> Replacement:
     """Take the maximum of strided slices."""
     x, axes = operand(node), Window.of(node).axes
     return _reduce_windows(
-        op, _pad(op, x, [_padding(node, axis) for axis in axes], extremes(x)[0]), axes, "Max"
+        op, _pad(op, x, [floor_padding(node, axis) for axis in axes], extremes(x)[0]), axes, "Max"
     )
 
 
@@ -133,7 +147,7 @@ def max_of_slices(node: ir.Node, op: Builder) -> Replacement:
 def mean_of_slices(node: ir.Node, op: Builder) -> Replacement:
     """Add strided slices, and divide by the size of each window."""
     x, axes = operand(node), Window.of(node).axes
-    pads = [_padding(node, axis) for axis in axes]
+    pads = [floor_padding(node, axis) for axis in axes]
     counted = op.filled(x, 1, op.vector(1, 1, *op.sizes(x)[2:]))
     if attribute(node, "count_include_pad"):
         counted = _pad(op, counted, [axis.pads() for axis in axes], 1)
@@ -154,7 +168,9 @@ def root_of_pooled_powers(node: ir.Node, op: Builder) -> Replacement:
         sums = op.ReduceSum(powers, list(range(2, facts.rank(x))))
     else:
         axes = Window.of(node).axes
-        sums = _reduce_windows(op, _pad(op, powers, [_padding(node, axis) for axis in axes]), axes, "Add")
+        sums = _reduce_windows(
+            op, _pad(op, powers, [floor_padding(node, axis) for axis in axes]), axes, "Add"
+        )
     return op.Sqrt(sums) if p == 2 else sums if p == 1 else op.Pow(sums, op.constant(1 / p, x))
 
 

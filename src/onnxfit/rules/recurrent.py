@@ -12,7 +12,7 @@ from onnxfit.graph.builder import Builder
 from onnxfit.graph.facts import Decline
 from onnxfit.graph.schemas import attribute
 from onnxfit.rules.activation import ACTIVATION_DEFAULTS, activate
-from onnxfit.rules.common import MOST_STEPS, operand, optional, stack
+from onnxfit.rules.common import MOST_STEPS, operand, optional, stack, with_input
 from onnxfit.rules.registry import Replacement, construct, cures, decomposes
 
 _DEFAULT_ACTIVATIONS = {"RNN": ["Tanh"], "GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid", "Tanh", "Tanh"]}
@@ -41,10 +41,40 @@ def lstm_activation_parameters(node: ir.Node) -> str | None:
     )
 
 
-@cures("lstm-unnamed-output")
+@construct("recurrent-output-gap", "GRU", "LSTM")
+def recurrent_output_gap(node: ir.Node) -> str | None:
+    """A GRU or an LSTM that omits an output and names a later one."""
+    names = [value.name for value in node.outputs]
+    return f"output {names.index('')} has no name" if "" in names else None
+
+
+@construct("recurrent-extras", "GRU", "LSTM")
+def recurrent_extras(node: ir.Node) -> str | None:
+    """A GRU or an LSTM with sequence lengths, peepholes or coupled gates."""
+    given = (name for index, name in ((4, "sequence_lens"), (7, "peepholes")) if optional(node, index))
+    return next(given, "input_forget=1" if attribute(node, "input_forget") else None)
+
+
+@construct("lstm-reverse", "LSTM")
+def lstm_reverse(node: ir.Node) -> str | None:
+    """An LSTM that runs only backwards."""
+    return "direction=reverse" if attribute(node, "direction") == "reverse" else None
+
+
+@cures("lstm-unnamed-output", "recurrent-output-gap")
 def name_all_outputs(node: ir.Node, op: Builder) -> Replacement:
-    """Name all three outputs."""
-    return op.add("", "LSTM", node.version or op.opset, node.inputs, dict(node.attributes), outputs=3)
+    """Name all its outputs."""
+    count, version = 3 if node.op_type == "LSTM" else 2, node.version or op.opset
+    return op.add("", node.op_type, version, node.inputs, dict(node.attributes), outputs=count)
+
+
+@cures("recurrent-extras")
+def drop_full_lengths(node: ir.Node, op: Builder) -> Replacement:
+    """Leave out the sequence lengths, as every sequence is whole."""
+    lengths = facts.constant(optional(node, 4))
+    if lengths is None or (lengths != facts.dim(operand(node), attribute(node, "layout", 0))).any():
+        raise Decline
+    return op.copy(node, with_input(node, 4, None))
 
 
 @dataclass

@@ -22,6 +22,7 @@ RESIZES = ("Resize", "Upsample")
 FLOAT, INT64 = ir.DataType.FLOAT, ir.DataType.INT64
 _COORDINATES = "coordinate_transformation_mode"
 _NEAR_A_TIE = 1e-6  # ONNX Runtime takes a coordinate this close to a half for a half
+_LONGEST_MULTIPLIED = 512  # each element of the result costs as many products as the axis is long
 _A_LARGE_SIZE = 2048  # stands in for a free one: a fault at any position up to here shows
 
 
@@ -198,6 +199,26 @@ def round_scales_up(node: ir.Node, op: Builder) -> Replacement:
     return op.emit(call)
 
 
+@cures("cpu-fallback", "resize-not-planar", on=RESIZES)
+def multiply_by_sampling_matrices(node: ir.Node, op: Builder) -> Replacement:
+    """Resize the rows and the columns with a MatMul each."""
+    call = read_call(node)
+    x, mode, rank = call.data, call.get(_COORDINATES), facts.rank(call.data)
+    if call.get("mode") == "nearest" or mode == "tf_crop_and_resize" or not facts.is_float(x):
+        raise Decline
+    for stretch in sorted(
+        _stretches(call, op), key=lambda stretch: -stretch.axis
+    ):  # it needs less transposing
+        size = facts.dim(x, stretch.axis)
+        if stretch.axis < rank - 2 or size > _LONGEST_MULTIPLIED:
+            raise Decline
+        coordinates = _source_coordinates(op, mode, stretch)
+        rows = _interpolate(op, op.constant(np.eye(size), x), call, replace(stretch, axis=0), coordinates)
+        matrix = facts.array(rows)
+        x = op.MatMul(x, matrix.T) if stretch.axis == rank - 1 else op.MatMul(op.constant(matrix), x)
+    return x
+
+
 @cures("integer-input", on=RESIZES)
 @decomposes(*RESIZES)
 def gather_samples(node: ir.Node, op: Builder) -> Replacement:
@@ -226,6 +247,13 @@ def gather_samples(node: ir.Node, op: Builder) -> Replacement:
 def resize_cubic(node: ir.Node) -> str | None:
     """A Resize with cubic interpolation."""
     return "mode=cubic" if attribute(node, "mode") == "cubic" else None
+
+
+@construct("resize-not-planar", *RESIZES)
+def resize_not_planar(node: ir.Node) -> str | None:
+    """A Resize that is cubic, or of a tensor with neither three axes nor four."""
+    rank = facts.rank(operand(node))
+    return resize_cubic(node) or (None if rank in (3, 4) else f"rank {rank}")
 
 
 @construct("resize-coordinate-mode", "Resize")

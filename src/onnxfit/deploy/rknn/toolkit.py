@@ -1,0 +1,146 @@
+"""Rockchip's toolkit as an outside program: finding it, installing it, and running it."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from onnxfit import progress
+from onnxfit.options import BuildOptions
+from onnxfit.results import Error
+
+VERSION = "2.5.0"
+# Its own list asks for PyTorch, which driver.py does without, and for an OpenCV that needs a screen.
+# It also imports pkg_resources, which setuptools 81 dropped.
+_REQUIREMENTS = (
+    "fast-histogram==0.14",
+    "numpy==1.26.4",
+    "onnx==1.18.0",
+    "onnxruntime==1.26.0",
+    "opencv-python-headless==4.11.0.86",
+    "protobuf==4.25.4",
+    "psutil==7.2.2",
+    "ruamel.yaml==0.19.1",
+    "scipy==1.17.1",
+    "setuptools==80.10.2",
+    "tqdm==4.70.2",
+)
+_PYTHONS = ((3, 12), (3, 11))  # those for which all of the above have wheels
+HINT = "It needs its requirements and setuptools<81; --install-toolkit makes an environment that works"
+_TERMS = (
+    f"rknn-toolkit2 {VERSION} takes about 550 MB. Its licence is Rockchip's own, and allows its use only "
+    "for Rockchip's products: https://github.com/airockchip/rknn-toolkit2/blob/master/LICENSE"
+)
+
+
+def home() -> Path:
+    cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return Path(cache, "onnxfit", f"rknn-toolkit2-{VERSION}").absolute()
+
+
+def find_python(options: BuildOptions) -> Path:
+    """The Python that has the toolkit, which is installed first if the user asked for that."""
+    if sys.platform != "linux":
+        raise Error(
+            "Rockchip's toolkit runs only on Linux. Run this command in WSL, in a container or on the board; "
+            "`check` and `fix` work here"
+        )
+    if given := options.get("toolkit_python"):
+        if options.get("install_toolkit"):
+            raise Error("choose one of --install-toolkit and --toolkit-python")
+        found = shutil.which(Path(given, "bin", "python") if Path(given).is_dir() else given)
+        if found is None:
+            raise Error(
+                f"--toolkit-python: '{given}' is no program; name a Python or its environment's folder"
+            )
+        return Path(found).absolute()  # not resolved: a link's place is what selects its environment
+    python = home() / "bin" / "python"
+    if not python.exists():
+        if not options.get("install_toolkit"):
+            raise Error(
+                f"this needs Rockchip's toolkit. Add --install-toolkit to install it once in {home()}, "
+                f"or name a Python that has it with --toolkit-python. {_TERMS}"
+            )
+        _install()
+    return python
+
+
+def _install() -> None:
+    """Builds the environment aside, so that an interrupted installation is never taken for a whole one."""
+    base = _base_python()
+    progress.announce(f"Installing in {home()}. {_TERMS}")
+    try:
+        home().parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".installing-", dir=home().parent) as folder:
+            draft = Path(folder, "environment")
+            pip = [str(draft / "bin" / "python"), "-E", "-m", "pip", "install", "--no-compile"]
+            steps = [
+                [base, "-E", "-m", "venv", str(draft)],
+                [*pip, *_REQUIREMENTS],
+                [*pip, "--no-deps", f"rknn-toolkit2=={VERSION}"],
+            ]
+            for command in progress.track(steps, "Installing the toolkit"):
+                _install_step(command)
+            if not (home() / "bin" / "python").exists():  # another build may have finished first
+                shutil.rmtree(home(), ignore_errors=True)  # one whose Python has since been removed
+                draft.rename(home())
+    except OSError as error:
+        raise Error(f"cannot install the toolkit in {home()}: {error.strerror or error}") from None
+
+
+def _install_step(command: list[str]) -> None:
+    done = subprocess.run(
+        command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", check=False
+    )
+    if done.returncode:
+        cause = " ".join((done.stderr.strip() or done.stdout.strip()).splitlines()[-3:])
+        raise Error(f"installing the toolkit failed, and nothing of it was kept: {cause}")
+
+
+def _base_python() -> str:
+    if sys.version_info[:2] in _PYTHONS:
+        return sys.executable
+    for major, minor in _PYTHONS:
+        if found := shutil.which(f"python{major}.{minor}"):
+            return found
+    raise Error(
+        "--install-toolkit needs python3.11 or python3.12 on the PATH, as the toolkit has no newer wheel"
+    )
+
+
+@dataclass(frozen=True)
+class Run:
+    status: int | None
+    """Negative for a signal, and None for a time-out."""
+    log: str
+
+
+def run(python: Path, folder: Path, job: dict[str, Any], timeout: float) -> Run:
+    """Runs driver.py in `folder`, which also takes all the files that the toolkit leaves about."""
+    shutil.copyfile(Path(__file__).with_name("driver.py"), folder / "driver.py")
+    (folder / "job.json").write_text(json.dumps(job), encoding="utf-8")
+    with (folder / "log.txt").open("w+b") as log:
+        try:
+            status = subprocess.run(
+                [python, "-E", "-u", "driver.py"],  # unbuffered, or its native code would tear lines apart
+                cwd=folder,
+                env=os.environ | {"TMPDIR": str(folder)},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=subprocess.STDOUT,
+                timeout=timeout,
+                check=False,
+            ).returncode
+        except subprocess.TimeoutExpired:
+            status = None
+        except OSError as error:
+            raise Error(f"{python}: cannot run it: {error.strerror or error}") from None
+        log.seek(0)
+        return Run(status, log.read().decode("utf-8", "replace"))

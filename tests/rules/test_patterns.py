@@ -1,0 +1,126 @@
+import numpy as np
+import pytest
+
+from tests.cases import fed, feeding, graph, node, weights
+from tests.rules.harness import assert_cures, assert_rewrites, blockers, faulty
+
+AROUND = np.array([0, 0, 1, 2, 0, 0, 1, 0])
+STACK = (2, 3, 4, 5, 3)
+
+
+@pytest.mark.parametrize(
+    "cut", ["y, z = Split<axis=-2>(r)", "y = Slice(r, zero, two, one) z = Slice(r, two, four, one)"]
+)
+def test_split_after_batched_conv(cut):
+    def decoder(x, first="p = Identity(x)"):
+        numbers = {"zero": [0], "one": [1], "two": [2], "four": [4]}
+        body = f"{first} c = Conv(p, w) r = Reshape(c, s) {cut}"
+        return graph(body, outputs="y z", x=x, w=weights(1, 2, 1, 1), s=[1, 4, 6], **numbers)
+
+    single = decoder(fed(1, 2, 4, 6))
+    assert_cures("split-after-batched-conv", "split-as-image", decoder(fed(4, 2, 1, 6)), single)
+    yolo = decoder(fed(1, 4, 2, 6), "t = Transpose<perm=[0,2,1,3]>(x) p = Softmax<axis=1>(t)")
+    assert_cures("split-after-batched-conv", "split-as-image", yolo, single)
+
+
+@pytest.mark.parametrize(
+    ("window", "rewrite"),
+    [
+        ("Conv<pads=[1,0,0,1]>(p, w)", "merge-padding"),
+        ("AveragePool<kernel_shape=[3,3]>(p)", "merge-padding"),
+        ("AveragePool<kernel_shape=[2,2]>(p)", "keep-apart"),
+        ("MaxPool<kernel_shape=[3,3]>(p)", "keep-apart"),
+    ],
+)
+def test_pad_before_window(window, rewrite):
+    def padded(fill):
+        tensors = {"x": fed(1, 2, 5, 5), "pads": AROUND, "v": fill, "w": weights(2, 2, 3, 3)}
+        return graph(f"p = Pad(x, pads, v) y = {window}", **tensors)
+
+    operators = ["AveragePool", "Conv", "MaxPool"]
+    assert_cures("pad-before-window", rewrite, padded(0.0), padded(1.0), operators=operators)
+
+
+def test_zeros_around_a_relu_do_not_change_a_maximum():
+    body = "r = Relu(x) p = Pad(r, pads) y = MaxPool<kernel_shape=[3,3]>(p)"
+    case = graph(body, x=fed(1, 2, 5, 5), pads=AROUND)
+    assert not blockers(case, faulty("pad-before-window", operators=["MaxPool"]))
+
+
+@pytest.mark.parametrize(
+    "lookup", ["Gather(x, {})", "Gather<axis=-1>(x, {})", "GatherND(x, {})", "ScatterND(x, {}, u)"]
+)
+def test_twin_lookups(lookup):
+    def lookups(*names):
+        body = " ".join(
+            f"{result} = {lookup.format(name)}" for result, name in zip("abc", names, strict=True)
+        )
+        indices = {"i": feeding([[0, -1], [2, 3]]), "j": feeding([[-4, 1], [3, 0]]), "k": [[1, 1], [0, 2]]}
+        return graph(body, outputs="a b c", x=fed(4, 5, 6), u=fed(2, 6), **indices)
+
+    assert_cures("twin-lookups", "lengthen-the-table", lookups(*"ijk"), lookups(*"iii"))
+
+
+def test_scatter_of_elements():
+    elements = node("ScatterND", fed(3, 4), [[0, 1], [2, -1]], fed(2))
+    rows = node("ScatterND", fed(3, 4), [[0], [2]], fed(2, 4))
+    assert_cures("scatter-of-elements", "scatter-rows-of-one", elements, rows)
+
+
+def test_gather_by_computed_scalar():
+    scalar, listed = (node("Gather", fed(2, 3, 4), feeding(index), axis=-2) for index in (-1, [-1]))
+    assert_cures("gather-by-computed-scalar", "gather-one-then-squeeze", scalar, listed)
+
+
+def test_channel_gathered_from_conv():
+    def pick(axis):
+        body = f"c = Conv(x, w) y = Gather<axis={axis}>(c, i)"
+        return graph(body, x=fed(1, 2, 4, 4), w=weights(3, 2, 1, 1), i=np.array(1))
+
+    assert_cures("channel-gathered-from-conv", "gather-one-then-squeeze", pick(1), pick(2))
+
+
+def test_concat_repeats_operand():
+    body = "r = Relu(x) y = Concat<axis=1>(r, x, r, r)"
+    rows, image = graph(body, x=fed(1, 2, 3)), graph(body, x=fed(1, 2, 3, 4))
+    assert_cures("concat-repeats-operand", "copy-each-repeat", rows, image)
+
+
+@pytest.mark.parametrize("between", ["Identity(p)", "Transpose<perm=[0,1,3,2]>(p)"])
+def test_attention_without_scale(between):
+    def attention(scaling):
+        body = f"a = MatMul(x, x) s = {scaling} p = Softmax(s) w = {between} y = MatMul(w, x)"
+        return graph(body, x=fed(1, 2, 4, 4), k=0.5)
+
+    bare, scaled = attention("Identity(a)"), attention("Mul(a, k)")
+    assert_cures("attention-without-scale", "halve-then-double", bare, scaled)
+
+
+def test_column_input_into_product():
+    body = "f = Flatten(x) y = MatMul(f, w)"
+    column, row = (graph(body, x=fed(*shape), w=weights(8, 3)) for shape in ((1, 8, 1), (1, 1, 8)))
+    assert_cures("column-input-into-product", "keep-apart", column, row)
+
+
+def test_spelled_out_norm():
+    def squared(axes):
+        return graph(f"q = Mul(x, x) y = ReduceMean<axes={axes}>(q)", x=fed(2, 3, 4, 5))
+
+    assert_cures("spelled-out-norm", "keep-apart", squared([0, 2, 3]), squared([-2, -1]))
+    assert_rewrites(squared([1]), faulty("spelled-out-norm", any_axes=True), "keep-apart")
+
+
+@pytest.mark.parametrize(
+    ("op_type", "inputs", "attributes", "rewrite"),
+    [
+        ("Mul", [weights(4, 1, 3)], {}, "compute-as-image"),
+        ("Softmax", [], {"axis": 3}, "compute-as-image"),
+        ("ReduceSum", [[2, 3]], {"keepdims": 0}, "compute-as-image"),
+        ("Gather", [[2, 0]], {"axis": 4}, "compute-as-image"),
+        ("Gather", [np.array(-1)], {"axis": 4}, "cut-with-split"),
+        ("Slice", [[1, -9], [-1, 2], [3, -1]], {}, "cut-with-split"),
+    ],
+)
+def test_stack_of_high_rank(op_type, inputs, attributes, rewrite):
+    stack, single = (node(op_type, fed(first, *STACK[1:]), *inputs, **attributes) for first in (2, 1))
+    assert_cures("stack-of-high-rank", rewrite, stack, single, limit=4, operators=[op_type])
