@@ -83,9 +83,10 @@ class Cell:
 
     node: ir.Node
     op: Builder
-    recurrence: ir.Value
-    """[hidden, gates * hidden]"""
-    recurrent_bias: ir.Value | None
+    recurrence: list[ir.Value]
+    """[hidden, gates * hidden] for each group of gates that is computed at once."""
+    inner_bias: ir.Value | None
+    """That of a GRU's candidate, where the reset gate scales it."""
     peepholes: list[ir.Value] | None
     activations: list[Activation]
 
@@ -97,33 +98,28 @@ class Cell:
         return self.activations[index](x if clip is None else self.op.Clip(x, -clip, clip))
 
 
-def _rnn_step(cell: Cell, x: ir.Value, state: list[ir.Value]) -> list[ir.Value]:
-    return [cell.gate(0, cell.op.Add(x, cell.op.MatMul(state[0], cell.recurrence)))]
+def _rnn_step(cell: Cell, x: list[ir.Value], state: list[ir.Value]) -> list[ir.Value]:
+    return [cell.gate(0, cell.op.Gemm(state[0], cell.recurrence[0], x[0]))]
 
 
-def _gru_step(cell: Cell, x: ir.Value, state: list[ir.Value]) -> list[ir.Value]:
-    op, (hidden,), size = cell.op, state, attribute(cell.node, "hidden_size")
-    update, reset, candidate = cell.split(x, 3)
+def _gru_step(cell: Cell, x: list[ir.Value], state: list[ir.Value]) -> list[ir.Value]:
+    op, (hidden,), (of_gates, of_candidate) = cell.op, state, cell.recurrence
+    update, reset = cell.split(cell.gate(0, op.Gemm(hidden, of_gates, x[0])), 2)
     if attribute(cell.node, "linear_before_reset"):
-        product = op.MatMul(hidden, cell.recurrence)
-        recurrent = cell.split(
-            product if cell.recurrent_bias is None else op.Add(product, cell.recurrent_bias), 3
+        product = (
+            op.MatMul(hidden, of_candidate)
+            if cell.inner_bias is None
+            else op.Gemm(hidden, of_candidate, cell.inner_bias)
         )
-        recurrent[2] = op.Mul(cell.gate(0, op.Add(reset, recurrent[1])), recurrent[2])
+        candidate = cell.gate(1, op.Add(x[1], op.Mul(reset, product)))
     else:
-        recurrent = cell.split(op.MatMul(hidden, op.slice(cell.recurrence, 1, 0, 2 * size)), 2)
-        kept = op.Mul(cell.gate(0, op.Add(reset, recurrent[1])), hidden)
-        recurrent.append(op.MatMul(kept, op.slice(cell.recurrence, 1, 2 * size, 3 * size)))
-    update, candidate = (
-        cell.gate(0, op.Add(update, recurrent[0])),
-        cell.gate(1, op.Add(candidate, recurrent[2])),
-    )
+        candidate = cell.gate(1, op.Gemm(op.Mul(reset, hidden), of_candidate, x[1]))
     return [op.Add(candidate, op.Mul(update, op.Sub(hidden, candidate)))]
 
 
-def _lstm_step(cell: Cell, x: ir.Value, state: list[ir.Value]) -> list[ir.Value]:
+def _lstm_step(cell: Cell, x: list[ir.Value], state: list[ir.Value]) -> list[ir.Value]:
     op, (hidden, memory) = cell.op, state
-    *gates, candidate = cell.split(op.Add(x, op.MatMul(hidden, cell.recurrence)), 4)
+    *gates, candidate = cell.split(op.Gemm(hidden, cell.recurrence[0], x[0]), 4)
 
     def gate(index: int, seen: ir.Value) -> ir.Value:  # 0 is the input gate, 1 the output gate, 2 forgets
         peeped = (
@@ -139,6 +135,7 @@ def _lstm_step(cell: Cell, x: ir.Value, state: list[ir.Value]) -> list[ir.Value]
     return [op.Mul(gate(1, memory), cell.activations[2](memory)), memory]
 
 
+_GROUPS = {"RNN": [(0, 1)], "GRU": [(0, 2), (2, 3)], "LSTM": [(0, 4)]}
 _STEPS = {"RNN": _rnn_step, "GRU": _gru_step, "LSTM": _lstm_step}
 
 
@@ -159,34 +156,53 @@ def _activations(node: ir.Node, op: Builder, directions: int) -> list[Activation
 
 def _project(
     node: ir.Node, op: Builder, x: ir.Value, index: int, activations: list[Activation]
-) -> tuple[Cell, ir.Value]:
-    """The cell of one direction, and the input's share of every step's gates, in one product."""
+) -> tuple[Cell, list[list[ir.Value]]]:
+    """The cell of one direction, and for each group of gates the input's share at every step."""
+    size, biases = attribute(node, "hidden_size"), optional(node, 3)
     weights, recurrence = (op.transpose(op.Gather(operand(node, i), index), [1, 0]) for i in (1, 2))
-    projected, recurrent_bias = op.MatMul(x, weights), None
-    if (biases := optional(node, 3)) is not None:
-        pair = op.reshape(op.Gather(biases, index), 2, -1)
-        bias, recurrent_bias = op.Gather(pair, 0), op.Gather(pair, 1)
-        if not attribute(node, "linear_before_reset"):
-            bias, recurrent_bias = op.Add(bias, recurrent_bias), None
-        projected = op.Add(projected, bias)
-    cell = Cell(node, op, recurrence, recurrent_bias, None, activations)
+    cell, shares = Cell(node, op, [], None, None, activations), []
+    for first, last in _GROUPS[node.op_type]:
+        cell.recurrence.append(op.slice(recurrence, 1, first * size, last * size))
+        projected = op.MatMul(x, op.slice(weights, 1, first * size, last * size))
+        if biases is not None:
+            pair = op.slice(op.reshape(op.Gather(biases, index), 2, -1), 1, first * size, last * size)
+            bias, recurrent_bias = op.Gather(pair, 0), op.Gather(pair, 1)
+            if first and attribute(node, "linear_before_reset"):
+                cell.inner_bias = recurrent_bias
+            projected = op.Add(projected, bias if cell.inner_bias else op.Add(bias, recurrent_bias))
+        shares.append(_by_step(op, projected))
     if (peepholes := optional(node, 7)) is not None:
         cell.peepholes = cell.split(op.Gather(peepholes, index), 3)
-    return cell, projected
+    return cell, shares
 
 
-def _scan(cell: Cell, projected: ir.Value, state: list[ir.Value], times: range) -> list[ir.Value]:
+def _by_step(op: Builder, sequence: ir.Value) -> list[ir.Value]:
+    """Unrolled, a layer's time goes by the number of its nodes, so one Split serves all steps if it can."""
+    steps, batch = facts.dim(sequence, 0), facts.shape(sequence)[1]
+    if steps == 1 or not isinstance(batch, int):
+        return [op.Gather(sequence, time) for time in range(steps)]
+    return op.several(steps, "Split", op.reshape(sequence, steps * batch, -1), [batch] * steps, axis=0)
+
+
+def _sequence(op: Builder, steps: list[ir.Value]) -> ir.Value:
+    batch = facts.shape(steps[0])[0]
+    if len(steps) == 1 or not isinstance(batch, int):
+        return stack(op, steps, 0)
+    return op.reshape(op.Concat(*steps, axis=0), len(steps), batch, -1)
+
+
+def _scan(cell: Cell, shares: list[list[ir.Value]], state: list[ir.Value], times: range) -> list[ir.Value]:
     """Runs one direction. Returns the hidden state of every step, then the last states."""
     op, lengths, outputs = cell.op, optional(cell.node, 4), {}
     for time in times:
-        new = _STEPS[cell.node.op_type](cell, op.Gather(projected, time), state)
+        new = _STEPS[cell.node.op_type](cell, [share[time] for share in shares], state)
         outputs[time] = new[0]
         if lengths is not None:  # past a sequence's end, the state stays and the output is zero
             running = op.Unsqueeze(op.Greater(lengths, time), [1])
             outputs[time] = op.Where(running, new[0], 0)
             new = [op.Where(running, after, before) for after, before in zip(new, state, strict=True)]
         state = new
-    return [stack(op, [outputs[time] for time in sorted(outputs)], 0), *state]
+    return [_sequence(op, [outputs[time] for time in sorted(outputs)]), *state]
 
 
 @decomposes("GRU", "LSTM", "RNN")
@@ -205,9 +221,9 @@ def unroll_steps(node: ir.Node, op: Builder) -> Replacement:
     initial = [optional(node, position) for position in ((5, 6) if node.op_type == "LSTM" else (5,))]
     results = []
     for index, backward in enumerate(backwards):
-        cell, projected = _project(node, op, x, index, activations[index * count :][:count])
+        cell, shares = _project(node, op, x, index, activations[index * count :][:count])
         state = [zeros if given is None else op.Gather(given, index, axis=batch_first) for given in initial]
-        results.append(_scan(cell, projected, state, range(steps)[:: -1 if backward else 1]))
+        results.append(_scan(cell, shares, state, range(steps)[:: -1 if backward else 1]))
     sequences, *states = map(list, zip(*results, strict=True))
     sequence = op.transpose(stack(op, sequences, 1), [2, 0, 1, 3] if batch_first else [0, 1, 2, 3])
     return [sequence, *(stack(op, state, batch_first) for state in states)]
