@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import onnx_ir as ir
 
@@ -19,10 +19,14 @@ _LARGEST_SHOWN = 3
 _PER_NODE = 32  # bytes that a node takes beside its names
 
 
-def findings(model: ir.Model, target: Target, options: Options) -> tuple[Finding, ...]:
+def findings(
+    model: ir.Model, target: Target, options: Options, halved: Collection[ir.Value] = ()
+) -> tuple[Finding, ...]:
+    """`halved` are the weights that a step after the import turns to float16."""
     if (given := options.get("max_size")) is None:
         return ()
     budget, sizes = size("--max-size", given), dict(_shipped_weights(model, target))
+    sizes |= {value: sizes[value] // 2 for value in halved if value in sizes}
     total = sum(sizes.values()) + _graph_bytes(model)
     if total <= budget:
         return ()
@@ -32,6 +36,9 @@ def findings(model: ir.Model, target: Target, options: Options) -> tuple[Finding
         if target.weight_bytes
         else ""
     )
+    remedy = _REMEDIES.get(target.deploy or "", "--fp16 halves float weights, and --int8 quarters them")
+    if halved:
+        width, remedy = ", once the Editor has halved the weights that it can", "it takes a smaller model"
     finding = Finding(
         construct=CAUSE,
         outcome="refused",
@@ -40,7 +47,7 @@ def findings(model: ir.Model, target: Target, options: Options) -> tuple[Finding
         nodes=tuple(str(value.name) for value in largest),
         details=tuple(decimal_size(sizes[value]) for value in largest),
         fixable=False,
-        remedy=_REMEDIES.get(target.deploy or "", "--fp16 halves float weights, and --int8 quarters them"),
+        remedy=remedy,
         evidence="source" if target.weight_bytes else "measured",
     )
     return (finding,)
