@@ -21,7 +21,13 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 def cli(tmp_path, monkeypatch):
     """Runs the command with `tmp_path` as the current folder."""
     monkeypatch.chdir(tmp_path)
-    return lambda *words: CliRunner().invoke(main, [str(word) for word in words], catch_exceptions=False)
+
+    def run(*words):
+        printed = CliRunner().invoke(main, [str(word) for word in words], catch_exceptions=False)
+        assert "This is a bug" not in printed.stderr, printed.stderr
+        return printed
+
+    return run
 
 
 @pytest.fixture

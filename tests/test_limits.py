@@ -79,7 +79,7 @@ def capped(tmp_path):
         (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
         command = [sys.executable, "-c", CAPPED, "fix", "model.onnx", "-t", "sentis", *words]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=300, check=False)
-        assert "Traceback" not in done.stderr
+        assert "Traceback" not in done.stderr and "This is a bug" not in done.stderr
         return done.returncode, done.stdout + done.stderr
 
     pytest.importorskip("resource")

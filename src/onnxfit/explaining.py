@@ -23,6 +23,7 @@ from onnxfit.targets.format import Fault
 _LONGEST = 2**20  # characters of a pasted log
 _MISSING = "unsupported-operator"
 _WILD = "..."
+_NAMED = 100  # an operator that some target lacks outweighs any wording
 
 
 def explain(text: str) -> ExplainResult:
@@ -125,7 +126,14 @@ def _ranges(names: list[str], backends: list[str] | None = None) -> tuple[str, .
 
 
 def _of_operator(name: str) -> Explanation:
-    lacking = [each.name for each in _targets() if each.operators is not None and name not in each.operators]
+    listing = {
+        target.name
+        for target, fault in _faults()["listed-operator"]
+        if name in fault.parameters["operators"] and not fault.backends
+    }
+    lacking = [
+        each.name for each in _targets() if each.name in listing or name not in (each.operators or [name])
+    ]
     named = [key for key in DECOMPOSITIONS if key.rpartition(".")[2] == name]
     rewrites = [*(found for key in named for found in DECOMPOSITIONS[key])]
     rewrites += [cure for cure in CURES[_MISSING] if name in cure.operators]
@@ -139,7 +147,7 @@ def _of_operator(name: str) -> Explanation:
             Occurrence(
                 targets=targets,
                 outcome="refused",
-                effect=f"It has no {name}.",
+                effect=f"It has no {name}, or no kernel for it.",
                 runtime_message=None,
                 evidence="source",
             )
@@ -165,10 +173,10 @@ def _of_error(text: str) -> Iterator[Explanation]:
                 operator = (
                     match[1].rstrip(".").rpartition(".")[2] if name == _MISSING and match.groups() else None
                 )
-                if operator and not operator[0].isupper():
+                if operator and not re.fullmatch(r"[A-Z]\w*", operator):
                     continue
                 found = _of_operator(operator) if operator else catalogue()[name]
-                weight = len(template.replace(_WILD, ""))
+                weight = len(template.replace(_WILD, "")) + _NAMED * bool(operator and found.occurrences)
                 if weight > matched.get(operator or name, (0,))[0]:
                     matched[operator or name] = weight, found
     return (found for _, found in sorted(matched.values(), key=lambda item: -item[0]))

@@ -1,7 +1,10 @@
 import json
 import os
 
-from onnxfit.cli import batch
+from click.testing import CliRunner
+
+from onnxfit import pipeline
+from onnxfit.cli import batch, main
 from tests.cases import fed, graph
 
 
@@ -45,3 +48,11 @@ def test_github_gets_one_line_for_each_finding_whatever_the_names(cli, tmp_path)
     assert annotation.startswith("::error file=a%2Cb.onnx,title=sentis@2.1%3A wrong[pool-ceil-mode]::")
     assert "%0A100%25\\n::set-output ## [error]: " in annotation
     assert (summary, printed.exit_code) == ("Checked a,b.onnx on sentis@2.1 (cpu): 1 blocker, all fixable", 1)
+
+
+def test_a_fault_of_our_own_is_one_line_and_no_verdict(repairable, monkeypatch):
+    monkeypatch.setattr(pipeline, "_scan", lambda *_: {}["missing"])
+    for words in (["check"], ["fix"]):
+        printed = CliRunner().invoke(main, [*words, str(repairable), "-t", "sentis"], catch_exceptions=False)
+        assert (printed.exit_code, printed.stdout) == (2, "")
+        assert "onnxfit failed with KeyError" in printed.stderr

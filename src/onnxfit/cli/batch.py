@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import onnxfit
+from onnxfit.cli.shared import as_error
 from onnxfit.results import CheckResult, Error
 
 Outcome = CheckResult | Error
@@ -46,8 +47,8 @@ def _check(model: str, targets: Sequence[str], options: Mapping[str, Any]) -> li
     for target in targets:
         try:
             outcomes.append(onnxfit.check(model, target, **options))
-        except Error as error:
-            outcomes.append(error)
+        except Exception as error:
+            outcomes.append(as_error(error, model))
     return outcomes
 
 

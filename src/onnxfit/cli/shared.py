@@ -58,6 +58,20 @@ def complain(error: Error, as_json: bool, model: str, target: str | None) -> int
     return BAD_INPUT
 
 
+def as_error(error: Exception, model: str) -> Error:
+    """A fault of our own gets one line too, and must not pass for a verdict on the model."""
+    if isinstance(error, Error):
+        return error
+    if isinstance(error, MemoryError):
+        return Error(f"{model}: there is not enough memory for this")
+    if sys.flags.dev_mode:
+        raise error
+    return Error(
+        f"{model}: onnxfit failed with {type(error).__name__}: {error}. This is a bug; "
+        "`python -X dev -m onnxfit ...` gives the details to report"
+    )
+
+
 def attempt(
     verb: Callable[[], _Result], message: str, as_json: bool, model: str, target: str | None = None
 ) -> _Result:
@@ -67,8 +81,8 @@ def attempt(
     try:
         with console.working(message):
             return verb()
-    except Error as error:
-        sys.exit(complain(error, as_json, model, target))
+    except Exception as error:
+        sys.exit(complain(as_error(error, model), as_json, model, target))
 
 
 def finish(ok: bool) -> NoReturn:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 import onnx_ir as ir
@@ -79,6 +79,14 @@ def operand(node: ir.Node | Call, index: int = 0) -> ir.Value:
     if (value := optional(node, index)) is None:
         raise Decline(f"it has no input {index}")
     return value
+
+
+def data_and_constant(node: ir.Node | None, operators: Collection[str]) -> tuple[ir.Value, ir.Value] | None:
+    """For one of these operators with one constant operand of two: the other operand, and the constant."""
+    if node is None or node.op_type not in operators or len(node.inputs) != 2:
+        return None
+    a, b = sorted((operand(node), operand(node, 1)), key=facts.is_static)
+    return (a, b) if facts.is_static(b) and not facts.is_static(a) else None
 
 
 def with_input(node: ir.Node, index: int, value: ir.Value | None) -> list[ir.Value | None]:

@@ -15,7 +15,17 @@ from onnxfit.graph import facts
 from onnxfit.graph.builder import Builder
 from onnxfit.graph.facts import describe_shape, fact, is_static, label
 from onnxfit.graph.schemas import attribute
-from onnxfit.rules.common import barrier, is_output, is_scalar, made_by, operand, optional, origin, readers
+from onnxfit.rules.common import (
+    barrier,
+    data_and_constant,
+    is_output,
+    is_scalar,
+    made_by,
+    operand,
+    optional,
+    origin,
+    readers,
+)
 from onnxfit.rules.registry import Replacement, construct, cures
 
 ARITHMETIC = ("Add", "Div", "Mul", "Sub")
@@ -24,18 +34,6 @@ PRODUCTS = ("Gemm", "MatMul")
 
 _LONGEST_CHAIN = 16  # following each chain to its start would make the scan quadratic
 _TOO_LONG = f"cannot be ruled out after {_LONGEST_CHAIN} such nodes in a row"
-
-
-def _split_constant(node: ir.Node | None) -> tuple[ir.Value, ir.Value] | None:
-    """For arithmetic with one constant operand: the other operand, and the constant."""
-    if (
-        node is None
-        or node.op_type not in ARITHMETIC
-        or is_static(node.inputs[0]) == is_static(node.inputs[1])
-    ):
-        return None
-    a, b = operand(node), operand(node, 1)
-    return (b, a) if is_static(a) else (a, b)
 
 
 def _weighted_product(value: ir.Value | None) -> ir.Node | None:
@@ -68,7 +66,7 @@ def _kinds(node: ir.Node) -> set[str]:
         kinds.add("conv")
     if node.op_type in SCALE_AND_BIAS:
         kinds.add("scale-bias")
-    if parts := _split_constant(node):
+    if parts := data_and_constant(node, ARITHMETIC):
         kinds.add("shift" if node.op_type in ("Add", "Sub") else "scale")
         if is_scalar(parts[1]):
             kinds.add("scalar")
@@ -142,12 +140,14 @@ def add_then_sub(node: ir.Node, *, scalars_too: bool = False) -> str | None:
     def counts(constant: ir.Value) -> bool:
         return scalars_too or not (is_scalar(constant) and facts.is_float(constant))
 
-    parts = _split_constant(node)
+    parts = data_and_constant(node, ARITHMETIC)
     if parts is None or not counts(parts[1]):
         return None
     # Earlier merges can close a gap, so every Add in the chain of shifts counts.
     for _ in range(_LONGEST_CHAIN):
-        if not ((earlier := made_by(parts[0], "Add", "Sub")) and (parts := _split_constant(earlier))):
+        if not (
+            (earlier := made_by(parts[0], "Add", "Sub")) and (parts := data_and_constant(earlier, ARITHMETIC))
+        ):
             return None
         if (
             earlier.op_type == "Add"
@@ -163,7 +163,7 @@ def constant_product_overflows(node: ir.Node) -> str | None:
     """Successive multiplications by constants whose product is beyond float32."""
     product, current, count = np.ones(()), node, 0
     with np.errstate(all="ignore"):
-        while (parts := _split_constant(current)) and facts.is_float(parts[1]):
+        while (parts := data_and_constant(current, ARITHMETIC)) and facts.is_float(parts[1]):
             factor = np.abs(facts.array(parts[1]).astype(np.float64))
             factor = np.where(np.isfinite(factor) & (factor > 0), factor, 1)
             product, count = product * (1 / factor if current.op_type == "Div" else factor), count + 1

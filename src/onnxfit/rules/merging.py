@@ -15,7 +15,16 @@ from onnxfit.graph.facts import Decline, describe_shape, is_static, label
 from onnxfit.graph.schemas import attribute
 from onnxfit.graph.windows import Window
 from onnxfit.rules import opset
-from onnxfit.rules.common import barrier, is_no_op, made_by, operand, optional, readers, with_input
+from onnxfit.rules.common import (
+    barrier,
+    data_and_constant,
+    is_no_op,
+    made_by,
+    operand,
+    optional,
+    readers,
+    with_input,
+)
 from onnxfit.rules.operands import is_direct
 from onnxfit.rules.registry import Places, Replacement, construct, cures, cures_file, file_construct
 
@@ -24,19 +33,11 @@ _LINEAR = ("BatchNormalization", "Conv", "Gemm", "MatMul")
 _MOVED_BY_TRANSPOSING = ("Expand", "Gather", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
 
 
-def _data_and_constant(node: ir.Node | None) -> tuple[ir.Value, ir.Value] | None:
-    """The operands of an Add or a Mul by a constant."""
-    if node is None or node.op_type not in _BY_CONSTANT or len(node.inputs) != 2:
-        return None
-    a, b = sorted((operand(node), operand(node, 1)), key=is_static)
-    return (a, b) if is_static(b) and not is_static(a) else None
-
-
 def _linear_chain(value: ir.Value) -> Iterator[ir.Node]:
     """The nodes before the value, nearest first, as far as a convolution could take them in."""
     while (node := value.producer()) is not None:
         yield node
-        if parts := _data_and_constant(node):
+        if parts := data_and_constant(node, _BY_CONSTANT):
             value = parts[0]
         elif node.op_type == "BatchNormalization":
             value = operand(node)
@@ -61,7 +62,7 @@ def _pass_for_channels(constants: list[ir.Value], conv: ir.Node) -> bool:
 @construct("constant-merged-into-conv", "Conv", *_BY_CONSTANT)
 def constant_merged_into_conv(node: ir.Node) -> str | None:
     """A number added before a padded Conv, or a [1,1,1,K] constant beside a Conv of K output channels."""
-    if parts := _data_and_constant(node):
+    if parts := data_and_constant(node, _BY_CONSTANT):
         conv = next(filter(_is_dense_conv, _linear_chain(parts[0])), None)
         fits = conv is not None and _pass_for_channels([parts[1]], conv)
         return f"a constant of shape {describe_shape(facts.shape(parts[1]))} follows a Conv" if fits else None
@@ -69,7 +70,7 @@ def constant_merged_into_conv(node: ir.Node) -> str | None:
     if earlier is None or not _is_dense_conv(node):
         return None
     run = itertools.takewhile(lambda other: other.op_type == earlier.op_type, _linear_chain(operand(node)))
-    constants = [parts[1] for parts in map(_data_and_constant, run) if parts]
+    constants = [parts[1] for each in run if (parts := data_and_constant(each, _BY_CONSTANT))]
     is_shift = earlier.op_type != "Mul" and constants and facts.size_of(facts.shape(constants[0])) == 1
     if (is_shift and _is_padded(node)) or _pass_for_channels(constants, node):
         return f"it follows the {earlier.op_type} '{label(earlier)}'"
@@ -150,7 +151,7 @@ def shared_move_is_moved(node: ir.Node) -> str | None:
 
 
 def _is_linear(node: ir.Node | None) -> bool:
-    return node is not None and (node.op_type in _LINEAR or _data_and_constant(node) is not None)
+    return node is not None and (node.op_type in _LINEAR or data_and_constant(node, _BY_CONSTANT) is not None)
 
 
 @construct("merged-output-is-read", *_LINEAR, *_BY_CONSTANT)
@@ -259,7 +260,7 @@ def lstm_form(node: ir.Node) -> str | None:
 
 def _generated_names(model: ir.Model) -> list[tuple[ir.Value, ir.Value]]:
     values = ir.convenience.create_value_mapping(model.graph)
-    stems = (node.outputs[0] for node in model.graph if _data_and_constant(node))
+    stems = (node.outputs[0] for node in model.graph if data_and_constant(node, _BY_CONSTANT))
     return [(values[f"c{stem.name}"], stem) for stem in stems if f"c{stem.name}" in values]
 
 

@@ -117,8 +117,11 @@ def _fingerprint(node: ir.Node) -> Hashable:
     if schemas.is_random(node) or node.op_type in ("Constant", "Dropout") or schemas.subgraphs(node):
         return None
     settings = tuple(
-        (name, _content(value.numpy()) if isinstance(value, ir.TensorProtocol) else repr(value))
-        for name, value in sorted(schemas.attributes(node).items())
+        (
+            name,
+            _content(each.as_tensor().numpy()) if each.type == ir.AttributeType.TENSOR else repr(each.value),
+        )
+        for name, each in sorted(node.attributes.items())
     )
     inputs = tuple(
         _content(facts.array(value)) if value and _is_small_constant(value) else value

@@ -11,7 +11,7 @@ from onnxfit.graph.facts import Decline
 from onnxfit.graph.schemas import attribute
 from onnxfit.graph.spelling import read_call
 from onnxfit.graph.windows import Window
-from onnxfit.rules.common import operand, optional
+from onnxfit.rules.common import data_and_constant, operand, optional
 from onnxfit.rules.registry import Replacement
 from onnxfit.simplify.shortcuts import sole_source
 
@@ -24,8 +24,7 @@ def _stored(value: ir.Value) -> np.ndarray:
 
 
 def _data_and_constant(node: ir.Node) -> tuple[ir.Value, ir.Value]:
-    a, b = operand(node), operand(node, 1)
-    return (b, a) if facts.is_static(a) else (a, b)
+    return data_and_constant(node, ("Add", "Mul")) or (operand(node), operand(node, 1))
 
 
 def _by_channel(node: ir.Node, constant: ir.Value) -> tuple[np.ndarray, np.ndarray]:
