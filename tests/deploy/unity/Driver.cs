@@ -97,7 +97,7 @@ namespace TestKit
         {
             Recording Read(string name) => new Recording(File.ReadAllBytes(Path.Combine(arguments[0], "SelfTest", name)));
             string fault = arguments[2];
-            var engine = new ReplayEngine(arguments[1]);
+            var engine = new ReplayEngine(arguments[1]) { Stale = fault == "stale" };
             engine.Lacking = fault == "lacking" ? new[] { Backend.Cpu } : engine.Lacking;
             engine.Throwing = fault == "throwing" ? new[] { Backend.Cpu } : engine.Throwing;
             var test = new BackendTest
@@ -105,7 +105,13 @@ namespace TestKit
                 Backend = Backend.Cpu,
                 CreateRunner = () => new TestRunner(engine),
                 Recording = Read("Recording.bytes"),
-                MeasureMemory = () => fault == "leak" ? 1000 * engine.Runs : fault == "pool" && engine.Runs > 40 ? 1 << 30 : 0,
+                MeasureMemory = () => fault switch
+                {
+                    "leak" => 1000 * engine.Runs,
+                    "pool" when engine.Runs > 40 => 1 << 30,
+                    "unmeasured" => 0,
+                    _ => 1 << 20,
+                },
                 CreateLayersEngine = () => new ReplayEngine(arguments[3]),
                 LayersRecording = arguments.Length > 3 ? Read("Layers.bytes") : null,
             };

@@ -17,10 +17,14 @@ namespace TestKit
         public readonly List<string> Warnings = new List<string>();
         public int Workers, Runs;
 
+        /// <summary>Plays a model that gives zeros for zeros, on a back end whose spread runs do nothing.</summary>
+        public bool Stale;
+
         readonly float[][] replies;
         readonly string[] outputNames;
         readonly Dictionary<Port, int> polls = new Dictionary<Port, int>();
         Backend backend;
+        bool uploadedZeros, givesZeros;
 
         public ReplayEngine(string folder)
         {
@@ -39,19 +43,26 @@ namespace TestKit
         public IEnumerator ReadModel(bool blocking) => new object[blocking ? 0 : 2].GetEnumerator();
         public bool Supports(Backend backend) => !Lacking.Contains(backend);
         public void CreateWorker(Backend backend) => (this.backend, Workers) = (backend, 1);
-        public void Upload(InputPort input) { }
+
+        public void Upload(InputPort input)
+        {
+            if (Stale && input.Floats != null)
+                uploadedZeros = input.Floats.All(value => value == 0);
+        }
 
         public void Schedule()
         {
             if (Array.IndexOf(Throwing, backend, 0, Throwing.Length) >= 0)
                 throw new NotImplementedException("no such layer");
             Runs++;
+            givesZeros = uploadedZeros;
         }
 
         public IEnumerator ScheduleLayers()
         {
             yield return null;
-            Schedule();
+            if (!Stale)
+                Schedule();
         }
 
         public void RequestDownload(OutputPort output) => polls[output] = 0;
@@ -71,7 +82,7 @@ namespace TestKit
             }
             output.Resize(shape);
             for (int i = 0; i < output.Length; i++)
-                output.Put(i, reply[1 + shape.Length + i]);
+                output.Put(i, givesZeros ? 0 : reply[1 + shape.Length + i]);
         }
 
         public void Warn(string message) => Warnings.Add(message);

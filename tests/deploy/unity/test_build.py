@@ -64,6 +64,28 @@ def test_strict_takes_the_api_of_the_project(model, kit, tmp_path):
     assert "adapter for Sentis 1.3" in (result.output / "Engine" / "Engine.cs").read_text("utf-8")
 
 
+def test_another_version_than_the_project_s_is_refused(model, tmp_path):
+    assets = project(tmp_path / "Game", "2.1.3")
+    with pytest.raises(onnxfit.Error, match=r"the project has Sentis 2\.1.*-t sentis@2\.1"):
+        onnxfit.build(model, "sentis", output=assets / "Kit")
+    assert not list(assets.iterdir())
+    assert onnxfit.build(model, "sentis", output=assets.parent / "Not compiled").ok
+
+
+@pytest.mark.parametrize("reserved", ["Editor", "Resources", "StreamingAssets"])
+def test_a_folder_that_unity_reserves_is_pointed_out(model, tmp_path, reserved):
+    assets = project(tmp_path / reserved / "Game", "2.1.3")
+    (assets / reserved).mkdir()
+    notes = onnxfit.build(model, "sentis@2.1", output=assets / reserved / "Kit").notes
+    assert sum(note.startswith(f"Move the kit out of {reserved}") for note in notes) == 1
+
+
+def test_a_fixed_batch_of_pictures_takes_no_texture(kit):
+    case = graph("y = Conv(x, w)", x=fed(2, 3, 8, 8), w=weights(2, 3, 3, 3))
+    assert "takes arrays and no textures" in onnxfit.build(case.model, "sentis", output=kit).notes[0]
+    assert not any(b"SetPicture" in text or b"PictureCheck" in text for text in contents(kit).values())
+
+
 def test_two_kits_share_no_name(model, tmp_path):
     assets = project(tmp_path / "Game", "2.1.3")
     first = onnxfit.build(model, "sentis@2.1", output=assets / "Kit")
@@ -87,6 +109,23 @@ def test_fp16_is_left_to_the_editor(model, kit):
     result = onnxfit.build(model, "sentis@1.4", output=kit)
     assert not any(path.startswith("Editor") for path in contents(kit))
     assert any("no longer kept up to date" in note for note in result.notes)
+
+
+@pytest.mark.parametrize(
+    ("body", "shape", "halved"),
+    [
+        ("y = MatMul(x, w)", (100, 100), True),
+        ("y = Gemm<transB=1>(x, w)", (100, 100), True),
+        ("y = MatMul(x, w)", (1, 100, 100), False),
+        ("y = Mul(x, w)", (100, 100), False),
+    ],
+)
+def test_max_size_counts_what_the_editor_leaves(kit, body, shape, halved):
+    model = graph(body, x=fed(100, 100), w=weights(*shape)).model
+    assert not onnxfit.build(model, "sentis", output=kit, max_size="30kB").ok
+    tight = onnxfit.build(model, "sentis", output=kit, fp16=True, max_size="19kB")
+    assert not tight.ok and tight.findings[0].construct == "download-size" and not list(kit.parent.iterdir())
+    assert onnxfit.build(model, "sentis", output=kit, fp16=True, max_size="30kB").ok == halved
 
 
 @pytest.mark.parametrize(
@@ -149,6 +188,14 @@ def test_the_input_is_never_replaced(model, kit):
     onnxfit.build(model, "sentis", output=kit)
     with pytest.raises(onnxfit.Error, match="overwrite the input"):
         onnxfit.build(kit / "MyKit.onnx", "sentis", output=kit)
+
+
+def test_the_user_s_labels_do_not_become_the_kit_s(model, kit):
+    kit.mkdir()
+    (labels := kit / "labels.txt").write_text("cat\ndog\n")
+    with pytest.raises(onnxfit.Error, match="overwrite the input"):
+        onnxfit.build(model, "sentis", output=kit, labels=labels)
+    assert list(kit.iterdir()) == [labels]
 
 
 @pytest.mark.parametrize("path", ["../model.onnx", "..\\model.onnx", "/model.onnx", "C:model.onnx"])

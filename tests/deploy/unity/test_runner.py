@@ -79,12 +79,13 @@ def test_top_prefers_the_lower_label_and_leaves_out_nan(kit, count, expected):
 @pytest.mark.parametrize(
     ("fault", "words"),
     [
-        ("none", ("PASS Cpu: Largest error ", "in 4 values. First run", "No leak in 100 frames", "103 runs")),
+        ("none", ("PASS Cpu: Largest error ", "in 4 values. First run", "No leak in 100 frames", "104 runs")),
         ("2", ("PASS",)),
         ("255", ("FAIL Cpu: On your own input: The input 'x' runs from 255 to 255",)),
         ("NaN", ("FAIL Cpu: On your own input: The input 'x' holds NaN",)),
         ("pool", ("PASS",)),
         ("leak", ("FAIL Cpu: Memory grows by 1000 bytes",)),
+        ("unmeasured", ("PASS", "This build cannot measure leaks.")),
         ("lacking", ("SKIPPED Cpu: This device lacks it.",)),
         ("throwing", ("FAIL", "no such layer")),
     ],
@@ -106,6 +107,14 @@ def test_the_self_test_judges_a_back_end(kit, outputs, fault, words):
 def test_the_self_test_fails_a_wrong_output(kit, outputs, spoil, words):
     report = kit.self_test({"y": spoil(outputs["y"])})
     assert report.startswith("FAIL") and words in report
+
+
+def test_the_self_test_fails_a_run_that_leaves_the_earlier_outputs(tmp_path):
+    case = graph("y = Tanh(x)", x=fed(1, 16))
+    (feeds,) = case.feeds
+    kit = CompiledKit(case.model, tmp_path, sample=feeds)
+    report = kit.self_test(run_onnx(kit.model, feeds), "stale")
+    assert report.startswith("FAIL Cpu: Spread over frames: The output 'y' differs")
 
 
 def test_the_self_test_fails_another_model(kit, outputs):

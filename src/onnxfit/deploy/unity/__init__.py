@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import os
+from dataclasses import replace
 from pathlib import Path
 
 import onnx_ir as ir
@@ -10,14 +12,16 @@ import onnx_ir as ir
 from onnxfit import pipeline
 from onnxfit.deploy.unity import csharp, folder, ports
 from onnxfit.deploy.unity.layers import write_layers
+from onnxfit.deploy.unity.quantizer import halved_weights
 from onnxfit.deploy.unity.recording import Recording, encode, record
 from onnxfit.deploy.unity.runtimes import Runtime, runtime_for
 from onnxfit.deploy.unity.sources import Kit, sources
 from onnxfit.graph.read import Source, original, read_model
 from onnxfit.options import BuildOptions
 from onnxfit.reference import Edited, Reference
-from onnxfit.results import BuildResult, Error, FixResult
+from onnxfit.results import BuildResult, Error, FixResult, ImageInput
 from onnxfit.rules.nms import is_nms
+from onnxfit.shrink import download
 from onnxfit.targets import Target
 from onnxfit.verify.verifier import is_half_precision
 
@@ -27,13 +31,15 @@ def build(source: Source, target: Target, output: Path, options: BuildOptions) -
     if options.get("fp16") and runtime.why_not_fp16:
         raise Error(f"--fp16: {runtime.why_not_fp16}")
     folder.check_folder(output, name)
-    # The file stays float32 even with --fp16, as the Editor shrinks it only after the import.
-    repairing, edited = _with_nms_in_csharp(source, {**options, "fp16": False})
+    repairing, edited = _with_nms_in_csharp(source, _before_the_editor(options))
     with folder.staging(output) as draft:
         repair = pipeline.fix(source, target, draft / f"{name}.onnx", repairing)
         if repair.output is None:
             return BuildResult.of(repair)
         model = read_model(repair.output)
+        if options.get("fp16") and (over := download.findings(model, target, options, halved_weights(model))):
+            refused = replace(repair, findings=(*over, *repair.findings), verification=None, output=None)
+            return BuildResult.of(refused)
         ports.check_ports(model, repair, target)
         samples = Reference(source, repairing).samples(edited)
         recording = record(model, repair, samples, bool(options.get("fp16")) or is_half_precision(model))
@@ -46,8 +52,8 @@ def build(source: Source, target: Target, output: Path, options: BuildOptions) -
         (draft / "SelfTest" / "Recording.bytes").write_bytes(encode(recording, model, repair.layouts, titles))
         if kit.layers:
             write_layers(repair.output, target, recording, draft / "SelfTest")
-        files, kept = folder.publish(draft, output, name, kit.example, original(edited.model).files)
-    notes = (*kept, *_notes(kit, repair, recording, output))
+        files, kept = folder.publish(draft, output, name, kit.example, _files_read(edited, options))
+    notes = (*kept, *folder.notes_on_place(output), *_notes(kit, repair, recording, output))
     return BuildResult.of(repair, output=output, files=tuple(files), notes=notes)
 
 
@@ -55,6 +61,19 @@ def _name(given: str | None, output: Path) -> str:
     if name := csharp.identifier(output.resolve().name if given is None else given):
         return name
     raise Error("the kit's name needs a letter or a digit; give one with --name")
+
+
+def _before_the_editor(options: BuildOptions) -> BuildOptions:
+    """With --fp16 the file stays float32, as the Editor shrinks it. So its size is judged later."""
+    repairing = options.copy()
+    if repairing.pop("fp16", False):
+        repairing.pop("max_size", None)
+    return repairing
+
+
+def _files_read(edited: Edited, options: BuildOptions) -> list[Path]:
+    labels = options.get("labels")
+    return [*original(edited.model).files, *([Path(labels)] if isinstance(labels, str | os.PathLike) else [])]
 
 
 def _with_nms_in_csharp(source: Source, options: BuildOptions) -> tuple[BuildOptions, Edited]:
@@ -79,7 +98,7 @@ def _describe(
         runtime=runtime,
         inputs=ports.input_ports(model, repair, recording),
         outputs=ports.output_ports(model, repair, recording),
-        image=repair.image,
+        image=_single_picture(repair, recording),
         detector=None if repair.detector and repair.detector.form == "split" else repair.detector,
         labels=repair.labels,
         backend=runtime.preferred_backend(options.get("backend")),
@@ -87,6 +106,11 @@ def _describe(
         shrinks=bool(options.get("fp16")),
         layers=bool(options.get("debug_tensors")),
     )
+
+
+def _single_picture(repair: FixResult, recording: Recording) -> ImageInput | None:
+    """A texture cannot fill a batch."""
+    return repair.image if repair.image and len(recording.feeds[repair.image.name]) == 1 else None
 
 
 def _notes(kit: Kit, repair: FixResult, recording: Recording, output: Path) -> list[str]:
@@ -103,6 +127,8 @@ def _notes(kit: Kit, repair: FixResult, recording: Recording, output: Path) -> l
         if None in (image.height, image.width):
             size = "x".join(map(str, pixels.shape))
             notes.append(f"Pictures are sized to {size}. Change that with --shape, or with Reshape in C#.")
+    elif repair.image:
+        notes.append(f"'{repair.image.name}' is a batch of pictures, so it takes arrays and no textures.")
     if repair.detector and not kit.detector:
         notes.append("The kit does not decode the outputs of --nms split.")
     if kit.shrinks:

@@ -11,11 +11,16 @@ from typing import Literal
 
 import msgspec
 
-from onnxfit.deploy.unity.runtimes import project_of
+from onnxfit.deploy.unity.runtimes import place_in_assets, project_of
 from onnxfit.results import Error
 
 MANIFEST = "onnxfit-kit.json"
 _BINARY = (".bytes", ".data", ".onnx")
+_RESERVED = {
+    "editor": "a build leaves the kit out, and its components cannot be added to a GameObject",
+    "resources": "every build ships all of the kit, even the self-test and any model that no scene uses",
+    "streamingassets": "Unity neither compiles the C# nor imports the model",
+}
 
 
 class Manifest(msgspec.Struct, frozen=True):
@@ -39,6 +44,15 @@ def check_folder(folder: Path, name: str) -> None:
                     raise Error(f"{other.parent} holds a kit called {name} too; give this one a --name")
 
 
+def notes_on_place(folder: Path) -> list[str]:
+    """Unity gives some names of folders a meaning."""
+    return [
+        f"Move the kit out of {part}: there {_RESERVED[part.lower()]}."
+        for part in place_in_assets(folder) or ()
+        if part.lower() in _RESERVED
+    ]
+
+
 @contextlib.contextmanager
 def staging(folder: Path) -> Iterator[Path]:
     # Unity does not import what lies in a folder whose name starts with a dot.
@@ -57,7 +71,7 @@ def publish(
     present = {file: _digest(folder / file) for file in (*new, *earlier) if (folder / file).exists()}
     for file in present:
         if any((folder / file).samefile(source) for source in inputs):
-            raise Error(f"{folder / file}: that would overwrite the input; build from the original model")
+            raise Error(f"{folder / file}: that would overwrite the input; keep the original outside the kit")
     changed = {file for file, digest in present.items() if digest not in (earlier.get(file), new.get(file))}
     for file in sorted(changed & new.keys()):
         if file not in earlier or file != editable:

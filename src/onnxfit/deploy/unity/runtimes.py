@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -84,7 +85,34 @@ def runtime_for(target: Target, output: Path) -> Runtime:
             f"{target.name} suits every version, and the C# can suit only one. Write the kit into a Unity "
             f"project that has the package, or name a version, as in -t {target.deploy}@2.1"
         )
-    return Runtime(str(target.deploy), tuple(map(int, target.version.split(".")[:2])))
+    runtime, installed = _runtime_of(target), _installed(output)
+    # C# for another version may not compile, and then no script in the project does.
+    if installed and installed.family == runtime.family and installed != runtime:
+        raise Error(
+            f"the project has {installed.title}, and this kit would be for {runtime.title}. "
+            f"Give the project's folder as the target, or -t {installed.target}"
+        )
+    return runtime
+
+
+def _runtime_of(target: Target) -> Runtime:
+    return Runtime(str(target.deploy), tuple(map(int, str(target.version).split(".")[:2])))
+
+
+def _installed(output: Path) -> Runtime | None:
+    """The package that Unity would compile a kit in that folder against."""
+    if (project := project_of(output)) and place_in_assets(output) is not None:
+        with contextlib.suppress(Error):  # it may be yet to be installed
+            found = load_target(project)
+            return _runtime_of(found) if found.version else None
+    return None
+
+
+def place_in_assets(path: Path) -> tuple[str, ...] | None:
+    """The folders that lead there from the Assets of a project."""
+    project = project_of(path)
+    parts = path.absolute().relative_to(project).parts if project else ()
+    return parts[1:] if parts[:1] == ("Assets",) else None
 
 
 def project_of(path: Path) -> Path | None:

@@ -21,7 +21,7 @@ namespace OnnxFitKit
         /// <summary>Multiplies the error that is allowed.</summary>
         public float Leniency { get; set; } = 1;
 
-        /// <summary>The bytes in use, managed and native.</summary>
+        /// <summary>The bytes in use, managed and native; 0 where none can be counted.</summary>
         public Func<long> MeasureMemory { get; set; }
 
         /// <summary>Optional: says what is wrong with the way from a texture to the input, or null.</summary>
@@ -78,6 +78,11 @@ namespace OnnxFitKit
             figures.Add($"Largest error {tally.LargestError:G2} in {tally.Compared} values.");
             InspectValues("");
 
+            // Another input goes between, or a run that only left the earlier outputs in place would agree.
+            foreach (InputPort input in runner.AllInputs)
+                input.SetExample();
+            runner.Run();
+            Recording.Feed(runner);
             for (IEnumerator steps = runner.RunAsync(spread: true); steps.MoveNext();)
                 yield return null;
             Agrees("Spread over frames: ", out _);
@@ -140,7 +145,7 @@ namespace OnnxFitKit
             if (steady >= LeastLeak)
                 problems.Add($"Memory grows by {steady / Frames} bytes or more each frame.");
             else
-                figures.Add($"No leak in {Frames} frames.");
+                figures.Add(memory.Max() > 0 ? $"No leak in {Frames} frames." : "This build cannot measure leaks.");
         }
 
         void NameFirstWrongLayer()
