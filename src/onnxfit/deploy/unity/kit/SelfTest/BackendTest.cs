@@ -144,8 +144,10 @@ namespace OnnxFitKit
             long steady = growth[2] * growth.Length;
             if (steady >= LeastLeak)
                 problems.Add($"Memory grows by {steady / Frames} bytes or more each frame.");
+            else if (memory.All(bytes => bytes == 0))
+                figures.Add("This build cannot measure leaks.");
             else
-                figures.Add(memory.Max() > 0 ? $"No leak in {Frames} frames." : "This build cannot measure leaks.");
+                figures.Add($"No leak in {Frames} frames.");
         }
 
         void NameFirstWrongLayer()
