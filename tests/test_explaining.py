@@ -40,10 +40,8 @@ def test_a_missing_operator_in_each_runtimes_words(text):
 
 
 def test_the_most_specific_words_come_first():
-    assert (
-        causes("Optimization Error: FuseLinearLayersPass: The given key 'a' was not present")[0]
-        == "add-then-sub"
-    )
+    found = causes("Layer of type LSTM. Resize.InputError: zero dimensions are not supported")
+    assert found == ["resize-size-rounding", "lstm-form"]
 
 
 def test_every_message_leads_to_constructs():

@@ -32,7 +32,7 @@ def macs(node: ir.Node) -> int | None:
     """Those of convolutions, products and recurrent layers, without biases. None if a size is free."""
     try:
         return 0 if node.domain or facts.is_static(node.outputs[0]) else _macs(node)
-    except (Decline, LookupError):  # the latter from a node that is not valid
+    except (Decline, *facts.MALFORMED):
         return None
 
 

@@ -432,6 +432,13 @@ def _counted(node: ir.Node, before: Shape | None) -> Shape | None:
     return tuple(size if isinstance(size, int) or size in (before or ()) else count_dim() for size in after)
 
 
+def _transposed(node: ir.Node, before: Shape | None) -> None:
+    """ONNX's inference lets a `perm` pass that leaves out an axis."""
+    order = schemas.attribute(node, "perm")
+    if before is not None and order and len(order) != len(before):
+        node.meta["invalid"] = f"perm has {len(order)} axes, and the input has {len(before)}"
+
+
 def _same_shape(_: ir.Node, before: Shape | None) -> Shape | None:
     return before
 
@@ -454,4 +461,5 @@ _SHAPE_RULES: dict[str, Callable[[ir.Node, Shape | None], Shape | None]] = {
     "Split": _same_rank,
     "Tile": _same_rank,
     "TopK": _same_rank,
+    "Transpose": _transposed,
 }
