@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import onnxfit
 from tests.cases import fed, feeding, graph, node, weights
 from tests.rules.harness import assert_cures, assert_rewrites, blockers, faulty
 
@@ -96,6 +97,24 @@ def test_attention_without_scale(between):
     assert_cures("attention-without-scale", "halve-then-double", bare, scaled)
 
 
+def test_product_meets_itself():
+    square, mixed = (graph(f"p = MatMul(x, x) y = Mul(p, {other})", x=fed(3, 3)) for other in "px")
+    assert_cures("product-meets-itself", "keep-apart", square, mixed)
+
+
+def test_product_scaled_by_position():
+    def scaled(*shape):
+        return graph("p = MatMul(x, w) y = Mul(k, p)", x=fed(2, 3, 4), w=weights(4, 5), k=weights(*shape))
+
+    assert_cures("product-scaled-by-position", "keep-apart", scaled(3, 5), scaled(1, 5))
+
+
+def test_transpose_after_volume_norm():
+    body = "n = BatchNormalization(x, k, k, k, k) y = Transpose(n)"
+    volume, image = (graph(body, x=fed(1, 2, *[3] * axes), k=[1.0, 2.0]) for axes in (3, 2))
+    assert_cures("transpose-after-volume-norm", "keep-apart", volume, image)
+
+
 def test_column_input_into_product():
     body = "f = Flatten(x) y = MatMul(f, w)"
     column, row = (graph(body, x=fed(*shape), w=weights(8, 3)) for shape in ((1, 8, 1), (1, 1, 8)))
@@ -124,3 +143,11 @@ def test_spelled_out_norm():
 def test_stack_of_high_rank(op_type, inputs, attributes, rewrite):
     stack, single = (node(op_type, fed(first, *STACK[1:]), *inputs, **attributes) for first in (2, 1))
     assert_cures("stack-of-high-rank", rewrite, stack, single, limit=4, operators=[op_type])
+
+
+def test_one_cure_for_two_slices_is_one_finding():
+    body = "c = Conv(x, w) r = Reshape(c, s) y = Slice(r, a, b, b) z = Slice(r, b, s2, b)"
+    numbers = {"s": [1, 2, 6], "a": [0], "b": [1], "s2": [2]}
+    case = graph(body, outputs="y z", x=fed(2, 2, 1, 6), w=weights(1, 2, 1, 1), **numbers)
+    (blocker,) = (finding for finding in onnxfit.check(case.model, "rk3588").findings if finding.blocks)
+    assert blocker.nodes == ("y", "z")

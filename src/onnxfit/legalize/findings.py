@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from onnxfit.legalize.loop import Record, Step
 from onnxfit.legalize.scan import Hit
@@ -16,11 +16,15 @@ _NOT_BLOCKING = {
 }
 
 
-def findings(hits: Iterable[Hit], remaining: Sequence[Hit], record: Record) -> tuple[Finding, ...]:
+def findings(hits: Sequence[Hit], remaining: Sequence[Hit], record: Record) -> tuple[Finding, ...]:
     """One finding for each cause and remedy. A hit is fixable unless it is among the `remaining`."""
     stuck = {hit.key for hit in remaining if hit.blocks}
     still_there = {hit.key for hit in remaining}
     groups: defaultdict[tuple[object, ...], list[Hit]] = defaultdict(list)
+    # A cure at one node of a pattern cures its other nodes too, which have the same detail.
+    cures = {
+        (hit.fault.construct, hit.detail): step for hit in hits if (step := record.cured_by.get(hit.key))
+    }
     for hit in hits:
         if hit.doubtful and hit.key not in record.cured_by and hit.key not in still_there:
             continue  # the doubt was lifted once the nodes before it were understood
@@ -30,7 +34,7 @@ def findings(hits: Iterable[Hit], remaining: Sequence[Hit], record: Record) -> t
         groups[
             hit.blocks,
             fixable,
-            _remedy(hit, fixable, record),
+            _remedy(hit, fixable, record, cures.get((hit.fault.construct, hit.detail))),
             hit.fault.construct,
             hit.fault.effect,
             operator,
@@ -53,7 +57,7 @@ def findings(hits: Iterable[Hit], remaining: Sequence[Hit], record: Record) -> t
     return tuple(sorted(found, key=lambda finding: (not finding.blocks, finding.fixable)))
 
 
-def _remedy(hit: Hit, fixable: bool, record: Record) -> str:
+def _remedy(hit: Hit, fixable: bool, record: Record, alike: Step | None) -> str:
     if not hit.blocks and not fixable:
         return _NOT_BLOCKING[hit.fault.outcome]
     if not fixable:
@@ -62,7 +66,7 @@ def _remedy(hit: Hit, fixable: bool, record: Record) -> str:
             or CONSTRUCTS[hit.fault.construct].advice
             or "no exact rewrite is known"
         )
-    step = record.cured_by.get(hit.key)
+    step = record.cured_by.get(hit.key, alike)
     return "It goes away with the other changes." if step is None else _describe(step)
 
 

@@ -243,6 +243,7 @@ def unsqueeze_scalar(node: ir.Node, op: Builder) -> Replacement:
     *("batch-norm-before-dense", "constant-product-overflows", "dense-shared-product", "fused-output"),
     *("batched-dense-bias", "relu-after-3d-conv-transpose"),
 )
+@cures("product-meets-itself", "product-scaled-by-position", "transpose-after-volume-norm")
 @cures("column-input-into-product", "spelled-out-norm")
 @cures("dense-odd-operands", on=["Add", "Sub"])
 @cures("bias-merged-into-product", "constant-merged-into-conv", "convs-merged", "shared-move-is-moved")

@@ -230,6 +230,32 @@ def halve_then_double(node: ir.Node, op: Builder) -> Replacement:
     return op.copy(node, [op.Mul(halved, 2)])
 
 
+@construct("product-meets-itself", "Add", "Mul")
+def product_meets_itself(node: ir.Node) -> str | None:
+    """The square or the double of a MatMul, or of a reduction that an optimizer turns into one."""
+    source = made_by(operand(node), "MatMul", "ReduceMean", "ReduceSum")
+    matches = source and origin(operand(node)) is origin(operand(node, 1))
+    return f"both operands come from '{facts.label(source)}'" if source and matches else None
+
+
+@construct("product-scaled-by-position", "Mul")
+def product_scaled_by_position(node: ir.Node) -> str | None:
+    """A MatMul by weights, then a constant factor that varies along more than the last axis."""
+    x, factor = sorted((operand(node), operand(node, 1)), key=is_static)
+    product = made_by(x, "MatMul")
+    if product is None or not is_static(factor) or not is_static(product.inputs[1]):
+        return None
+    shape = facts.fixed_shape(factor)
+    return f"the factor is {describe_shape(shape)}" if set(shape[:-1]) - {1} else None
+
+
+@construct("transpose-after-volume-norm", "Transpose")
+def transpose_after_volume_norm(node: ir.Node) -> str | None:
+    """A Transpose of five axes straight after a BatchNormalization."""
+    norm = made_by(operand(node), "BatchNormalization")
+    return f"it follows '{facts.label(norm)}'" if norm and facts.rank(operand(node)) == 5 else None
+
+
 @construct("column-input-into-product", "Gemm", "MatMul")
 def column_input_into_product(node: ir.Node) -> str | None:
     """An input that ends in an axis of size 1, reshaped and then multiplied by constant weights."""

@@ -14,13 +14,14 @@ import onnx_ir as ir
 from onnxfit import pipeline, units
 from onnxfit.deploy.rknn import log, toolkit
 from onnxfit.deploy.rknn.exchange import Normalization, read_outputs, taken_inputs, write_inputs
-from onnxfit.graph import write
+from onnxfit.deploy.rknn.maps import judged_by_objects
+from onnxfit.graph import facts, write
 from onnxfit.graph.read import Source, original, read_model
 from onnxfit.graph.runtime import RunError
 from onnxfit.legalize.loop import Record, legalize
 from onnxfit.options import BuildOptions, FixOptions, flags
 from onnxfit.reference import Reference
-from onnxfit.results import BuildResult, Error
+from onnxfit.results import BuildResult, Detector, Error
 from onnxfit.results.simulation import Simulation
 from onnxfit.shrink import lossy
 from onnxfit.targets import Target
@@ -120,13 +121,14 @@ def _convert(result: BuildResult, plan: _Plan, folder: Path) -> BuildResult:
     failure = log.failure(run, timeout)
     if failure or (found := read_outputs(folder, model, len(runs))) is None:
         return replace(result, findings=(failure or log.LOST_OUTPUTS,))
+    drift = lossy.drift_of(runs, found, apart.split, result.detector, plan.tolerance)
     simulation = Simulation(
         toolkit_version=log.version(run),
         precision=plan.precision,
         inputs=tuple(str(value.name) for value in taken_inputs(model)),
         outputs=tuple(str(value.name) for value in model.graph.outputs),
         layers=log.layers(run),
-        drift=lossy.drift_of(runs, found, apart.split, result.detector, plan.tolerance),
+        drift=judged_by_objects(drift, result.detector, runs, found),
     )
     # Forecasts give way to what has now been measured.
     risks = (each for each in result.findings if each.outcome != "slow" and each.construct != "mixed-scales")
@@ -139,7 +141,7 @@ def _convert(result: BuildResult, plan: _Plan, folder: Path) -> BuildResult:
         if normalization and result.image
         else result.image,
         simulation=simulation,
-        notes=(*result.notes, *_notes(model, simulation, samples, plan)),
+        notes=(*result.notes, *_notes(model, simulation, samples, plan, result.detector)),
     )
 
 
@@ -196,10 +198,14 @@ def _split_outputs(
     return apart
 
 
-def _notes(model: ir.Model, simulation: Simulation, samples: list[Sample], plan: _Plan) -> list[str]:
+def _notes(
+    model: ir.Model, simulation: Simulation, samples: list[Sample], plan: _Plan, detector: Detector | None
+) -> list[str]:
     notes = lossy.calibration_notes(samples) if plan.calibrates else []
     if not plan.options.get("sample"):
         notes.append("The simulator ran on random input; give real input with --sample.")
+    if detector and detector.form == "split" and detector.head != "yolov5":
+        notes.append(f"In the maps of scores, the tolerance applies to those above --conf {detector.conf:g}.")
     if not simulation.drift.ok:
         advice = (
             "Calibrate on more inputs, leave out --int8" if plan.calibrates else "Look with `onnxfit trace`"
@@ -208,6 +214,10 @@ def _notes(model: ir.Model, simulation: Simulation, samples: list[Sample], plan:
     for value in model.graph.inputs:
         if value.name not in simulation.inputs:
             notes.append(f"Nothing reads the input '{value.name}', so the toolkit leaves it out.")
+    if any(facts.rank(value) == 4 for value in taken_inputs(model)):
+        notes.append(
+            "Rockchip's inference() expects an input of four axes with its second axis last, as NHWC."
+        )
     if len(simulation.inputs) > 1 or len(simulation.outputs) > 1:
         inputs, outputs = ", ".join(simulation.inputs), ", ".join(simulation.outputs)
         notes.append(f"By number, its inputs are {inputs}, and its outputs {outputs}.")
