@@ -64,6 +64,12 @@ def test_a_target_can_list_those_risks():
     assert not blockers(MIXES, faulty("mixed-scales", "risk"), sampled=True)
 
 
+@pytest.mark.parametrize(("second", "ties"), [(1.0001, True), (1.01, False)])
+def test_a_top_k_that_float16_cannot_decide(second, ties):
+    case = graph("y, order = TopK(x, k)", outputs="y order", x=feeding([1.0, second, 0.5]), k=[1])
+    assert bool(blockers(case, faulty("float16-tie", "risk"), sampled=True)) == ties
+
+
 def test_only_a_bounded_share_of_the_tensors_is_held_at_once(monkeypatch):
     monkeypatch.setattr(streaming, "MOST_AT_ONCE", 1000)
     model = read_model(

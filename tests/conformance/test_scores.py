@@ -99,12 +99,8 @@ def test_barracuda_scores(written):
     assert len(left) <= 0.04 * len(verdicts), sorted(left)
 
 
-# The 7 smallest of 100 numbers, two of which are equal in float16: another order, and no fault.
-RK3588_TIES = {"edge-topk-smallest"}
-
-
 def test_rk3588_scores(written):
-    """What `fix` writes is judged by ONNX Runtime here. docs/rockchip.md has the toolkit's own judgement."""
+    """What `fix` writes is judged by ONNX Runtime here. docs/figures.md has the toolkit's own judgement."""
     good, blocked, left, right_about_cpu = set(), set(), {}, set()
     for probe, path in written:
         sample = path.with_name("inputs.npz")
@@ -119,7 +115,7 @@ def test_rk3588_scores(written):
         if repairs and not (fixed := onnxfit.fix(path, "rk3588", sample=sample)).ok:
             left[probe.name] = fixed.verification
 
-    assert {probe.name for probe, _ in written} - good - blocked == RK3588_TIES
+    assert {probe.name for probe, _ in written} - good - blocked == set()
     assert len(good & blocked) <= MOST_FALSE_ALARMS * len(good), sorted(good & blocked)
     assert len(right_about_cpu) >= 0.9 * len(good)
     assert [name for name, verification in left.items() if verification] == []

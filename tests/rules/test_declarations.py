@@ -25,3 +25,18 @@ def test_metadata_in_gbk_is_read(tmp_path):
     )
     result = onnxfit.fix(path, "sentis")
     assert (result.verified, result.labels) == (True, ("红灯",))
+
+
+@pytest.mark.parametrize(
+    ("body", "detail"),
+    [
+        ("y = Transpose<perm=[0,1]>(x)", "perm has 2 axes"),
+        ('y = MaxPool<kernel_shape=[1], auto_pad="SAME">(x)', "auto_pad cannot be 'SAME'"),
+        ("s = Constant<value = float[3] {1,1,0}>() y = Resize(x, , s)", "not above 0"),
+    ],
+)
+def test_what_inference_lets_pass_is_no_ok(body, detail):
+    text = f'<ir_version: 8, opset_import: ["": 15]> g (float[1,2,3] x) => (float[] y) {{ {body} }}'
+    (finding,) = onnxfit.check(onnx.parser.parse_model(text), "opset@15").findings
+    assert finding.construct == "invalid-node"
+    assert detail in finding.details[0]

@@ -17,7 +17,7 @@ from onnxfit.graph.facts import Decline, fact
 from onnxfit.graph.schemas import subgraphs
 from onnxfit.graph.spelling import read_call
 from onnxfit.graph.windows import Axis, Window
-from onnxfit.rules.common import operand
+from onnxfit.rules.common import data_and_constant, operand
 
 QUANTIZE, DEQUANTIZE = "QuantizeLinear", "DequantizeLinear"
 WINDOWED = ("AveragePool", "Conv", "MaxPool")
@@ -197,9 +197,9 @@ def _fuses(chain: list[ir.Node], reader: ir.Node) -> bool:
     axis = 1 if "Conv" in chain[0].op_type else len(shape) - 1
     if reader.op_type == "BatchNormalization":
         return axis == 1 and len(reader.outputs) == 1
-    if reader.op_type not in ("Add", "Mul"):
+    if (operands := data_and_constant(reader, ("Add", "Mul"))) is None:
         return False
-    sizes = fact(next(filter(facts.is_static, filter(None, reader.inputs)))).shape or ()
+    sizes = fact(operands[1]).shape or ()
     return all(size == 1 or index == axis for index, size in enumerate(sizes, len(shape) - len(sizes)))
 
 

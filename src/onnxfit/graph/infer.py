@@ -29,6 +29,7 @@ from onnxfit.graph.facts import (
     size_of,
     unknown_dim,
 )
+from onnxfit.graph.validity import why_invalid
 from onnxfit.graph.windows import Window
 
 ANONYMOUS_DIMS = ("", "?", "-1", "None")
@@ -90,7 +91,9 @@ def infer_node(node: ir.Node) -> None:
         result.samples, result.span = fact(value).samples, fact(value).span
         value.meta["fact"] = result
     if not bodies and node.domain == "" and not node.meta["invalid"]:
-        _refine(node)
+        node.meta["invalid"] = why_invalid(node) if schemas.schema_of(node) else None
+        if not node.meta["invalid"]:
+            _refine(node)
 
 
 def _infer_body(node: ir.Node, body: ir.Graph) -> None:
@@ -125,10 +128,11 @@ def _loosened(shape: Shape | None) -> Shape | None:
 def declared(value: ir.Value) -> Fact:
     if value.type is not None and not isinstance(value.type, ir.TensorType):
         return Fact(container=ir.serde.serialize_type(value.type))
+    dtype = value.dtype or None  # UNDEFINED is 0
     if value.shape is None:
-        return Fact(value.dtype)
+        return Fact(dtype)
     sizes = (size if isinstance(size, int) else size.value for size in value.shape)
-    return Fact(value.dtype, tuple(map(_dim, sizes)))
+    return Fact(dtype, tuple(map(_dim, sizes)))
 
 
 def _dim(size: int | str | None) -> Dim:
@@ -432,13 +436,6 @@ def _counted(node: ir.Node, before: Shape | None) -> Shape | None:
     return tuple(size if isinstance(size, int) or size in (before or ()) else count_dim() for size in after)
 
 
-def _transposed(node: ir.Node, before: Shape | None) -> None:
-    """ONNX's inference lets a `perm` pass that leaves out an axis."""
-    order = schemas.attribute(node, "perm")
-    if before is not None and order and len(order) != len(before):
-        node.meta["invalid"] = f"perm has {len(order)} axes, and the input has {len(before)}"
-
-
 def _same_shape(_: ir.Node, before: Shape | None) -> Shape | None:
     return before
 
@@ -461,5 +458,4 @@ _SHAPE_RULES: dict[str, Callable[[ir.Node, Shape | None], Shape | None]] = {
     "Split": _same_rank,
     "Tile": _same_rank,
     "TopK": _same_rank,
-    "Transpose": _transposed,
 }

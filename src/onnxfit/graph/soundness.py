@@ -81,6 +81,13 @@ def check_connections(model: ir.Model) -> None:
 def mend_declarations(model: ir.Model) -> list[tuple[str, str]]:
     """Makes what the file says of its tensors agree with its nodes. Returns those whose type was wrong."""
     mistyped = []
+    if not 0 < model.ir_version <= onnx.IR_VERSION:
+        mistyped.append(
+            (
+                "the model",
+                f"its IR version is {model.ir_version}, which ONNX {onnx.__version__} does not know",
+            )
+        )
     for name, value in model.graph.initializers.items():
         said, true = declared(value), fact(value)
         sizes = zip(said.shape or (), true.shape or (), strict=False)

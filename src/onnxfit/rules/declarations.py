@@ -11,11 +11,11 @@ from onnxfit.rules.registry import Places, cures_file, file_construct
 
 @file_construct("stale-declaration")
 def stale_declaration(model: ir.Model) -> Places:
-    """A tensor that is declared with another type than it has, as float16 converters leave them."""
+    """An unknown IR version, or a tensor declared with a type that it has not, as converters leave them."""
     return list(original(model).mistyped)
 
 
 @cures_file("stale-declaration")
 def declare_true_types(editor: Editor) -> None:
-    """Declare the type that it has."""
+    """Declare what is true."""
     original(editor.model).mistyped = []  # reading has done it

@@ -7,6 +7,8 @@ import onnx_ir as ir
 
 from onnxfit.graph import facts
 from onnxfit.graph.facts import Span
+from onnxfit.graph.spelling import read_call
+from onnxfit.rules.common import is_output, operand
 from onnxfit.rules.registry import Possible, construct
 
 FLOAT16_MAX = float(np.finfo(np.float16).max)
@@ -30,6 +32,21 @@ def float16_overflow(node: ir.Node) -> str | None:
     if not over or any(beyond_float16(value) for value in node.inputs if value and _is_computed(value)):
         return None  # an overflow is named where it starts
     return f"'{over[0].name}' is in {facts.span(over[0])}, and float16 ends at 65,504"
+
+
+@construct("float16-tie", "TopK")
+def float16_tie(node: ir.Node) -> str | None:
+    """A TopK whose indices are an output, and that picks among values that are equal in float16."""
+    if not is_output(node.outputs[1]) or not facts.is_float(operand(node)):
+        return None
+    call = read_call(node)
+    for array in facts.seen(call.data):
+        ranked = np.sort(np.moveaxis(array, call.get("axis"), -1) * (-1 if call.get("largest") else 1))
+        picked = ranked[..., : facts.ints(operand(call, 1))[0] + 1]
+        with np.errstate(over="ignore", invalid="ignore"):
+            if ((np.diff(picked) > 0) & (np.diff(picked.astype(np.float16)) == 0)).any():
+                return "two of its best values differ by less than float16 can tell"
+    return None
 
 
 @construct("mixed-scales", "Concat")
