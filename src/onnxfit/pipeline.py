@@ -61,7 +61,7 @@ def fix(
     reference = Reference(source, options, normalize)
     edited = reference.build()
     model, samples, record = edited.model, reference.samples(edited), Record()
-    write.check_destination(output, original(model).files)
+    write.check_destination(output, [*original(model).files, *reference.other_files(samples, target)])
     unrepaired = replace(edited, model=copy_of(model))
     if edited.ending.source and edited.detector and edited.detector.form == "stripped":
         hoist_slices(model, edited.ending.source.outputs[0])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -29,7 +30,7 @@ from onnxfit.targets import Target
 from onnxfit.verify.edits import carried_to_cut, edit_problem
 from onnxfit.verify.private_nms import definition_problem
 from onnxfit.verify.samples import Sample, load_samples, unbatched
-from onnxfit.verify.verifier import Subject, verify
+from onnxfit.verify.verifier import MAY_BE_STEADY, Subject, verify
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,8 @@ class Edited:
     ending: Ending
     prepared: Prepared | None
     image: ImageInput | None
+    fed: list[ir.Value]
+    """The inputs that samples are for: those before a new ending or preprocessing changed them."""
 
     @property
     def detector(self) -> Detector | None:
@@ -76,13 +79,14 @@ class Reference:
     def build(self, approximate: bool = True) -> Edited:
         """A new copy each time, as repairing changes it in place."""
         model, changes, frozen, figures = self._cut()
+        fed = [_as_it_is(value) for value in model.graph.inputs]
         ending = end(model, self.options)
         prepared = prepare(model, self.options, self.normalize) if self.prepares else None
         changes += [*([prepared.change()] if prepared else []), *ending.changes]
         inexact = dequantize(model) if approximate and self.options.get("dequantize") else []
         inexact += swaps.approximate(model, self.options.get("approximate")) if approximate else []
         image = describe_image(model, self.options, self.normalize, ending.is_detector)
-        return Edited(model, changes, inexact, frozen, figures, ending, prepared, image)
+        return Edited(model, changes, inexact, frozen, figures, ending, prepared, image, fed)
 
     def runnable(self, like: ir.Model | None = None) -> tuple[ir.Model, list[Sample]]:
         """A copy before any approximation that ONNX Runtime can load, and its samples."""
@@ -95,25 +99,31 @@ class Reference:
 
     def samples(self, edited: Edited) -> list[Sample]:
         """The user's samples, as the edited model takes them."""
-        samples, prepared = self._original_samples(edited), edited.prepared
-        return (
-            [Sample(each.name, prepared.feeds_for(each.feeds)) for each in samples] if prepared else samples
-        )
+        samples = self._original_samples(edited)
+        if prepared := edited.prepared:
+            samples = [replace(each, feeds=prepared.feeds_for(each.feeds)) for each in samples]
+        return unbatched(samples, edited.model)
+
+    def other_files(self, samples: list[Sample], target: Target) -> list[Path]:
+        """All that is read beside the model, and so must not be written."""
+        named = [
+            target.file,
+            self.options.get("labels"),
+            self.options.get("operators"),
+            *(s.file for s in samples),
+        ]
+        return [Path(each) for each in named if isinstance(each, str | os.PathLike)]
 
     def _original_samples(self, edited: Edited) -> list[Sample]:
         """They are for the whole model, or else for the inputs that a cut made."""
-        letterbox, prepared = edited.ending.is_detector, edited.prepared
+        letterbox = edited.ending.is_detector
         if self.options.get("sample") and self.options.get("cut_from"):
             whole, _ = self._pinned()
             original(whole).former_inputs += list(edited.frozen)
             inputs.freeze(whole, self.options.get("freeze"))
             with contextlib.suppress(Error, RunError):
                 return carried_to_cut(whole, self._cut()[0], load_samples(self.options, whole, letterbox), {})
-        before = [
-            prepared.original if prepared and value.name == prepared.name else value
-            for value in edited.model.graph.inputs
-        ]
-        return load_samples(self.options, edited.model, letterbox, before)
+        return load_samples(self.options, edited.model, letterbox, edited.fed)
 
     def verify(
         self, edited: Edited, samples: list[Sample], result: Subject, suspects: dict[str, str]
@@ -123,6 +133,8 @@ class Reference:
         if problem := self._edit_problem(edited, samples, notes) or _mend(edited.model, notes):
             return Verification(status="mismatch", notes=(problem,))
         _pin_like(edited.model, result.model)
+        for value in edited.model.graph.outputs if edited.detector else ():
+            value.meta[MAY_BE_STEADY] = value.name == "labels"
         is_file = not (edited.changes or edited.inexact or notes) and not isinstance(
             self.source, onnx.ModelProto
         )
@@ -143,15 +155,20 @@ class Reference:
         before, after = self._cut()[0], self.build(approximate=False).model
         problem = _mend(before, []) or _mend(after, [])
         try:
-            if ending.replaced and ending.detector and ending.detector.form != "split" and samples:
-                pairs = list(zip(self._original_samples(edited), samples, strict=True))
-                if lost := lost_with_nms(before, after, ending, pairs):
-                    notes.append(f"The NMS that was inside picks otherwise: {lost} detections differ.")
+            if lost := lost_with_nms(before, after, edited.prepared, ending, samples):
+                notes.append(f"The NMS that was inside picks otherwise: {lost} detections differ.")
             problem = problem or proof_problem(before, after, edited.prepared, ending, samples)
             notes.append("The edits agree with the same steps in NumPy around the original.")
         except RunError as error:
             notes.append(f"The edits were not compared with the same steps in NumPy: {error}")
         return problem
+
+
+def _as_it_is(value: ir.Value) -> ir.Value:
+    """A stand-in that keeps what is now known of the value."""
+    twin = ir.Value(name=value.name)
+    twin.meta["fact"] = replace(fact(value))
+    return twin
 
 
 def _mend(model: ir.Model, notes: list[str]) -> str | None:

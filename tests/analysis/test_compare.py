@@ -192,3 +192,12 @@ def test_the_command(cli, tmp_path):
     fields = json.loads(cli("compare", "a.onnx", "a.onnx", "--json").stdout)
     assert (fields["ok"], fields["findings"], fields["outputs"][0]["name"]) == (True, [], "y")
     assert cli("compare", "a.onnx", "missing.onnx").exit_code == 2
+
+
+def test_an_array_that_fits_nothing_is_no_agreement():
+    case = graph("y = Neg(x) z = ReduceSum(x)", outputs="y z", x=fed(5))
+    x = case.feeds[0]["x"]
+    assert onnxfit.compare(case.model, {"x": x, "y": -x}).ok
+    result = onnxfit.compare(case.model, {"x": x, "y": -x, "Z": np.ones(3)})
+    assert not result.ok
+    assert "The dump's 'Z' fits no tensor of the model." in result.notes

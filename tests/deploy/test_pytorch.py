@@ -75,3 +75,22 @@ def test_a_failure_is_an_error_and_the_mode_is_restored(tmp_path):
     with pytest.raises(onnxfit.Error, match="does not run on example_inputs"):
         onnxfit.export(module, torch.ones(2), "sentis", tmp_path / "model.onnx")
     assert module.training
+
+
+class Greedy(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("calls", torch.zeros(1))
+
+    def forward(self, a, b):
+        a /= 255
+        self.calls += 1
+        return a - b
+
+
+def test_the_callers_tensors_and_buffers_stay_as_they_were(tmp_path):
+    module, inputs = Greedy(), {"b": image() * 2, "a": image()}
+    result = onnxfit.export(module, inputs, "sentis", tmp_path / "model.onnx", exporter={"dynamo": False})
+    assert result.verified, result.verification
+    assert torch.equal(inputs["a"], image())
+    assert module.calls.item() == 0

@@ -214,3 +214,52 @@ def test_the_command_reports_the_head(cli, tmp_path):
     assert "3 labels: cat, it's" in printed
     fields = json.loads(cli("fix", "model.onnx", "-t", "sentis", "--nms", "EMBED", "--json").stdout)
     assert fields["detector"]["form"] == "embedded"
+
+
+def test_a_guess_that_the_models_own_labels_contradict_is_dropped():
+    model = yolov5().model
+    helper.set_model_props(model, {"names": "['face']"})
+    assert onnxfit.check(model, ANY).detector is None
+
+
+def test_scores_beyond_1_show_a_wrong_head(tmp_path):
+    case = table_of([[20, 20, 10, 10, 21.0]] * 6)
+    result = onnxfit.fix(
+        case.model, ANY, output=tmp_path / "o.onnx", head="yolov8", nms="embed", sample=case.feeds[0]
+    )
+    assert not result.ok
+    assert "scores reach 21" in result.verification.notes[0]
+
+
+def test_naming_the_head_keeps_what_the_graph_shows():
+    model = yolov8().model
+    next(node for node in model.graph.node if node.output[0] == "cells").input[:] = ["low", "high"]
+    assert [onnxfit.check(model, ANY, head=head).detector.box_format for head in (None, "yolov8")] == [
+        "xyxy"
+    ] * 2
+
+
+@pytest.mark.parametrize("option", [{"conf": 0.6}, {"max_det": 1}, {"iou": 0.1}])
+def test_a_threshold_that_would_do_nothing_is_refused(option):
+    with pytest.raises(onnxfit.Error, match="cannot change the NMS inside"):
+        onnxfit.check(with_nms_inside().model, ANY, **option)
+    with pytest.raises(onnxfit.Error, match="no detector's head"):
+        onnxfit.check(yolov8().model, ANY, head="none", **option)
+
+
+def test_replacing_an_unknown_nms_is_said(fixed):
+    assert "may have picked otherwise" in fixed(with_nms_inside(), nms="embed")[0].changes[0].description
+
+
+@pytest.mark.parametrize("nms", ["strip", "embed"])
+def test_one_class_is_verified(fixed, nms):
+    case = table_of([[20 * index, 20, 10, 10, 0.3 + index / 10] for index in range(6)])
+    assert fixed(case, head="yolov8", nms=nms)[0].verified
+
+
+def test_a_batch_of_samples_serves_a_model_whose_batch_embed_pins(tmp_path):
+    case = yolov8(batch="batch")
+    result = onnxfit.fix(
+        case.model, ANY, output=tmp_path / "o.onnx", nms="embed", sample=case.feeds[0], std=2
+    )
+    assert (result.verified, len(result.verification.inputs)) == (True, 7)

@@ -87,6 +87,9 @@ def test_a_wrong_step_is_caught(monkeypatch, tmp_path):
     ("case", "options", "message"),
     [
         (convolution(), {"mean": "1,2"}, "--mean has 2 numbers, and 'x' has 3 channels"),
+        (graph("y = Abs(x)", x=fed(1, 3, 2, 2, dtype="int8")), {"bgr": True}, "would reach it as 0 to 255"),
+        (graph("y = Abs(x)", x=fed(1, 3, 2, 2, dtype="uint8")), {"mean": 128}, "as -128 to 127"),
+        (graph("y = Abs(x)", x=fed(1, 80, 100)), {"input_layout": "nhwc"}, "four axes"),
         (convolution(), {"std": 0}, "cannot be 0"),
         (convolution(), {"scale": "many"}, "--scale takes a number, and not 'many'"),
         (graph("y = Relu(x)", x=fed(1, 1, 5, 5)), {"bgr": True}, "one channel"),

@@ -2,6 +2,7 @@ import contextlib
 import errno
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 
@@ -95,3 +96,9 @@ def test_an_interrupt_at_any_rename_leaves_a_whole_model(renames, tmp_path, monk
         onnxfit.fix(new.model, "sentis", output=output)
     assert_same_outputs((new if renames == 2 else old).model, output, old.feeds[0])
     assert renames < 2 or names(tmp_path) == ["out.onnx", "out.onnx.2.data"]
+
+
+def test_a_sample_is_never_the_output(repairable, tmp_path):
+    np.save(sample := tmp_path / "x.npy", weights(1, 2, 5))
+    with pytest.raises(onnxfit.Error, match="overwrite the input"):
+        onnxfit.fix(repairable, "sentis", output=sample, sample=tmp_path)

@@ -7,7 +7,9 @@ from onnx import helper
 
 import onnxfit
 from onnxfit.edits.approximate import SWAPS
-from tests.cases import fed, graph, node, run, weights
+from onnxfit.verify.detections import object_error
+from onnxfit.verify.tolerance import output_error
+from tests.cases import fed, feeding, graph, node, run, weights
 from tests.detectors import yolov5, yolov8
 
 CONV = graph("a = Conv(x, w) b = Relu(a) y = Conv(b, w)", x=fed(1, 8, 9, 9), w=weights(8, 8, 3, 3), opset=11)
@@ -140,7 +142,8 @@ def test_a_swap_is_held_to_a_tolerance_only_if_one_is_given(fix):
 def test_scrub_leaves_no_path_and_keeps_the_labels(fix):
     case = yolov8()
     model, secret = case.model, "/home/ana/secret/train.py"
-    model.doc_string = model.graph.doc_string = model.graph.name = secret
+    model.metadata_props.add(key="source", value=f"file://{secret}")
+    model.producer_name = model.doc_string = model.graph.doc_string = model.graph.name = secret
     for part in (*model.graph.node, *model.graph.initializer, *model.graph.input, *model.graph.output):
         part.doc_string = secret
         helper.set_metadata_props(part, {"pkg.torch.onnx.stack_trace": secret})
@@ -162,3 +165,48 @@ def test_max_size_counts_what_the_target_ships(fix, cli, tmp_path):
     finding = json.loads(printed.stdout)["findings"][0]
     assert (printed.exit_code, finding["construct"]) == (1, "download-size")
     assert "4 bytes for each weight" in finding["message"]
+
+
+def test_wrong_labels_are_not_near_ones():
+    labels = np.arange(200, 220)
+    assert output_error("y", [(labels, labels + 1)], 0.2).relative_error == 1
+    assert output_error("y", [(labels.astype(np.uint8), labels.astype(np.uint8) + 1)], 0.2).agrees
+
+
+@pytest.mark.parametrize(
+    ("rows", "image"),
+    [(slice(0, 2), 0), (slice(7, None), 0), (slice(4, 7), 1)],
+    ids=["boxes", "keypoints", "batch"],
+)
+def test_an_objects_error_covers_all_of_it_in_every_image(rows, image):
+    case = yolov8("pose", batch=2)
+    (table,) = run(case.model, case.feeds[0])
+    detector, changed = onnxfit.check(case.model, "opset@17").detector, table.copy()
+    changed[image, rows] *= 0.8
+    assert object_error(detector, [({"output0": table}, {"output0": table})])[0] == 0
+    assert object_error(detector, [({"output0": table}, {"output0": changed})])[0] > 0.05
+
+
+def test_float16_is_measured_with_its_rounding(fix, tmp_path):
+    body = "a = MatMul(x, w) b = Add(a, far) m = ReduceMean(b) y = Sub(b, m)"
+    case = graph(body, x=fed(4, 32), w=weights(32, 32) / 20, far=2000.0)
+    assert fix(case, fp16=True).drift.error > 0.5
+    case = graph("h = Cast<to=10>(x) s = Mul(h, h) r = Sqrt(s) y = Cast<to=1>(r)", x=feeding([300.0, 1]))
+    assert not onnxfit.compare(node("Abs", fed(2)).model, case.model, sample=case.feeds[0]).ok
+    assert not onnxfit.trace(case.model, sample=case.feeds[0]).ok
+
+
+def test_float16_is_refused_at_once_where_there_is_none(fix):
+    with pytest.raises(onnxfit.Error, match="stm32f407 has no float16"):
+        fix(CONV, "stm32f407", fp16=True)
+
+
+def test_max_size_is_exact_where_the_file_ships(fix):
+    size = fix(CONV).output.stat().st_size
+    assert (fix(CONV, max_size=size).ok, fix(CONV, max_size=size - 1).ok) == (True, False)
+
+
+def test_compare_takes_what_fix_made(fix, tmp_path):
+    case = yolov8()
+    assert onnxfit.compare(case.model, fix(case, int8=True).output, sample=case.feeds[0], tolerance=0.1).ok
+    assert onnxfit.compare(case.model, fix(case, mean=0.4, std=0.2).output, mean=0.4, std=0.2).ok

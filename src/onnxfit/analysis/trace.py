@@ -25,7 +25,7 @@ CAUSES = {
     ),
     "first-infinity": (
         "This node is the first to make an infinity.",
-        "A mask before a Softmax does no harm. Otherwise look for a division by 0 or a large exponent.",
+        "A mask before a Softmax does no harm. Else look for a division by 0, or a float16 beyond 65,504.",
     ),
     "unnormalized-input": (
         "This input looks unnormalized: most models are trained on values near 0..1.",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import io
 import logging
 import tempfile
@@ -38,14 +39,14 @@ def export(
     torch = _torch()
     if not isinstance(module, torch.nn.Module):
         raise Error(f"export takes a torch.nn.Module, and not a {type(module).__name__}")
-    keywords = dict(example_inputs) if isinstance(example_inputs, Mapping) else {}
+    keywords = _in_order(module, example_inputs) if isinstance(example_inputs, Mapping) else {}
     is_several = isinstance(example_inputs, tuple | list)
     arguments = () if keywords else tuple(example_inputs) if is_several else (example_inputs,)
     write.check_destination(output, [])
     with write.drafts(output) as folder, tempfile.TemporaryDirectory() as scratch:
         exported = Path(scratch, "model.onnx")
         with _evaluating(module), torch.no_grad():
-            given = _arrays([arguments, keywords])  # first, as a module may change its input in place
+            given = _arrays([arguments, keywords])
             expected = _export(module, arguments, keywords, exported, exporter)
         names = [str(value.name) for value in read_model(exported).graph.inputs]
         if len(names) != len(given):
@@ -92,18 +93,57 @@ def _evaluating(module: Any) -> Iterator[None]:
             part.training = training
 
 
+@contextlib.contextmanager
+def _unchanged(module: Any) -> Iterator[None]:
+    """A run may advance a counter or a cache."""
+    saved = [
+        (part, name, buffer, buffer.clone())
+        for part in module.modules()
+        for name, buffer in part.named_buffers(recurse=False)
+    ]
+    try:
+        yield
+    finally:
+        for part, name, buffer, values in saved:
+            setattr(part, name, buffer.copy_(values))
+
+
+def _cloned(nested: Any) -> Any:
+    """A module may change its input in place."""
+    if isinstance(nested, dict):
+        return {key: _cloned(item) for key, item in nested.items()}
+    if type(nested) in (list, tuple):
+        return type(nested)(map(_cloned, nested))
+    return nested.detach().clone() if isinstance(nested, _torch().Tensor) else nested
+
+
+def _in_order(module: Any, keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """That of the signature, as PyTorch's two exporters would otherwise order the inputs differently."""
+    return {
+        name: keywords[name]
+        for name in [*inspect.signature(module.forward).parameters, *keywords]
+        if name in keywords
+    }
+
+
 def _export(
     module: Any, arguments: tuple[Any, ...], keywords: dict[str, Any], path: Path, exporter: Mapping[str, Any]
 ) -> list[np.ndarray]:
     """Returns the module's own outputs."""
     try:
-        expected = _arrays(module(*arguments, **keywords))
+        with _unchanged(module):
+            outputs = module(*_cloned(arguments), **_cloned(keywords))
+            expected = _arrays(outputs)
     except Exception as error:
         raise Error(f"the module does not run on example_inputs: {error}") from error
     try:
-        with _quiet():
+        with _quiet(), _unchanged(module):
             _torch().onnx.export(
-                module, arguments, path, kwargs=keywords, **{"dynamo": True, "verbose": False, **exporter}
+                module,
+                _cloned(arguments),
+                path,
+                kwargs=_cloned(keywords),
+                **{"dynamo": True, "verbose": False, **exporter},
             )
     except Exception as error:
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
@@ -127,6 +167,8 @@ def _quiet() -> Iterator[None]:
 def _arrays(nested: Any) -> list[np.ndarray]:
     """The tensors in it, in the order in which the exporter flattens them."""
     if isinstance(nested, _torch().Tensor):
+        if nested.dtype == _torch().bfloat16:
+            raise Error("ONNX Runtime cannot run bfloat16 on a CPU; export module.float(), with fp16=True")
         return [nested.detach().cpu().numpy().copy()]
     parts = (
         nested.values() if isinstance(nested, Mapping) else nested if isinstance(nested, tuple | list) else ()

@@ -17,6 +17,7 @@ from onnxfit.options import Options
 from onnxfit.results import Change, Error, ImageInput
 from onnxfit.verify.images import Preprocessing, along, blue_first, channel_axis, image_input, is_described
 
+SEAM = "prepared"
 _AXES = {"nchw": -3, "nhwc": -1}
 
 
@@ -71,15 +72,19 @@ def prepare(model: ir.Model, options: Options, normalize: bool) -> Prepared | No
         raise Error("--scale, --mean, --std, --bgr and --input-layout need a model with one image input")
     steps, axis = Preprocessing.of(options, old), channel_axis(old)
     assert axis is not None
+    if layout and facts.rank(old) != 4:
+        raise Error(f"--input-layout needs an input of four axes, and '{old.name}' has {facts.rank(old)}")
     if not (normalize and is_described(options)):
         steps = Preprocessing(bgr=steps.bgr)
+    else:
+        steps.check_fit(old)
     new_axis = _AXES[layout] if layout else axis
     if steps == Preprocessing() and new_axis == axis:
         return None
     takes_fractions = facts.is_integer(old) and steps != Preprocessing(bgr=steps.bgr)
     dtype = ir.DataType.FLOAT if takes_fractions else facts.dtype(old)
     editor = Editor(model)
-    prepared = Prepared(old, steps, axis, new_axis, dtype, editor.fresh_name(f"{old.name}/prepared"))
+    prepared = Prepared(old, steps, axis, new_axis, dtype, editor.fresh_name(f"{old.name}/{SEAM}"))
     _splice(editor, prepared)
     return prepared
 

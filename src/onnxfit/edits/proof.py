@@ -16,12 +16,13 @@ from onnxfit.graph.editor import remove_unused
 from onnxfit.graph.runtime import RunError, Session, Tensors
 from onnxfit.results import Detector
 from onnxfit.verify import generate
-from onnxfit.verify.detections import Boxes, candidates, detections, unmatched
+from onnxfit.verify.detections import candidates, detections, unmatched
 from onnxfit.verify.probing import FED, probe, tensors_of
 from onnxfit.verify.samples import Sample
 from onnxfit.verify.tolerance import compare
 from onnxfit.verify.verifier import is_half_precision
 
+_HIGHEST_SCORE = 1.01
 Pairs = Iterator[tuple[str, np.ndarray, np.ndarray]]
 """A tensor's name, what it should be, and what it is."""
 
@@ -32,6 +33,8 @@ def proof_problem(
     """Uses `original` up. Raises RunError if the models cannot be run."""
     half = is_half_precision(original)
     for name, expected, found in _pairs(original, edited, prepared, ending, samples):
+        if name == "scores" and (highest := np.max(expected, initial=0)) > _HIGHEST_SCORE:
+            return f"Its scores reach {highest:.3g}, so its head is not what it was taken for."
         expected = expected.astype(found.dtype)
         if problem := compare(expected, found, half).problem:
             return f"Against the same steps in NumPy, '{name}' {problem}."
@@ -126,16 +129,19 @@ def _crowd(source: Detector, like: np.ndarray, with_nan: bool) -> np.ndarray:
 
 
 def lost_with_nms(
-    original: ir.Model, edited: ir.Model, ending: Ending, pairs: list[tuple[Sample, Sample]]
+    original: ir.Model, edited: ir.Model, prepared: Prepared | None, ending: Ending, samples: list[Sample]
 ) -> int:
     """How many detections differ between the NMS that was inside and the usual one that follows now."""
-    assert ending.replaced and ending.detector
+    if not (samples and ending.replaced and ending.detector and ending.detector.form != "split"):
+        return 0
+    both = []
     with probe(original) as before, probe(edited) as after:
-        both: list[tuple[Boxes, Boxes]] = [
-            (
-                detections(ending.replaced, before.run(old.feeds)),
-                detections(ending.detector, after.run(new.feeds)),
+        for feeds in (sample.feeds for sample in samples):
+            theirs = feeds | ({prepared.name: prepared.in_numpy(feeds[prepared.name])} if prepared else {})
+            both.append(
+                (
+                    detections(ending.replaced, before.run(theirs)),
+                    detections(ending.detector, after.run(feeds)),
+                )
             )
-            for old, new in pairs
-        ]
     return sum(abs(len(old) - len(new)) or len(unmatched(old, new)) for old, new in both)

@@ -68,6 +68,9 @@ def _print_interface(result: CheckResult | FixResult) -> None:
         )
     if detector:
         say(("Detector", "bold"), f" ({detector.head}, {detector.task}): {detector.layout}.")
+        if detector.form in ("raw", "stripped"):
+            overlap = "" if detector.head == "end2end" else f", NMS at {detector.iou:g}"
+            say(f"  Left to the host: scores above {detector.conf:g}{overlap}, at most {detector.max_det}.")
         if labels:
             say(f"  {count(len(labels), 'label')}: {', '.join(labels[:4])}{', ...' if labels[4:] else ''}")
     if detector or (image and image.feed):

@@ -25,7 +25,7 @@ class Drift:
     """What the steps that change the answer have cost, all together."""
 
     error: float
-    """The worst output's relative error; for a detector, that of the scores of the objects it finds."""
+    """The worst output's relative error; for a detector, that of the objects it finds."""
     tolerance: float | None
     inputs: tuple[str, ...]
     outputs: tuple[OutputError, ...]

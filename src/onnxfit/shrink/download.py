@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 
 import onnx_ir as ir
 
-from onnxfit.graph import facts
+from onnxfit.graph import facts, write
 from onnxfit.graph.facts import fact
 from onnxfit.graph.weights import stored_tensors
 from onnxfit.options import Options
@@ -16,7 +16,7 @@ from onnxfit.units import decimal_size, size
 
 CAUSE = "download-size"
 _LARGEST_SHOWN = 3
-_PER_NODE = 32  # bytes that a node takes beside its names
+_PER_NODE = 48  # bytes that a node, or an attribute, takes beside its names once imported
 
 
 def findings(
@@ -27,7 +27,8 @@ def findings(
         return ()
     budget, sizes = size("--max-size", given), dict(_shipped_weights(model, target))
     sizes |= {value: sizes[value] // 2 for value in halved if value in sizes}
-    total = sum(sizes.values()) + _graph_bytes(model)
+    ships_the_file = target.weight_bytes is None and sum(sizes.values()) <= write.INLINE_LIMIT
+    total = write.to_proto(model).ByteSize() if ships_the_file else sum(sizes.values()) + _graph_bytes(model)
     if total <= budget:
         return ()
     largest = sorted(sizes, key=sizes.__getitem__, reverse=True)[:_LARGEST_SHOWN]

@@ -22,6 +22,7 @@ from onnxfit.results import Change, Error
 from onnxfit.rules.common import MOVERS
 from onnxfit.targets import Target
 from onnxfit.verify.probing import tensors_of
+from onnxfit.verify.verifier import is_half_precision
 
 PER_CHANNEL_OPSET, OLDEST_OPSET = 13, 10
 _OPERATORS = [
@@ -49,6 +50,8 @@ def to_int8(model: ir.Model) -> tuple[ir.Model, Change]:
         "Quantize" in node.op_type or node.op_type.startswith("QLinear") for node in model.graph.all_nodes()
     ):
         raise Error("--int8: this model is quantized already")
+    if is_half_precision(model):
+        raise Error("--int8 needs a float32 model, and this one is float16; export it again without that")
     if write.weight_bytes(model) > write.INLINE_LIMIT:
         raise Error("--int8: ONNX Runtime's quantizer cannot hold a model of more than 1.8 GB in memory")
     editor, names = Editor(model), set[str | None]()

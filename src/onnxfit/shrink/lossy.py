@@ -20,6 +20,7 @@ from onnxfit.results import Change, Detector, Error
 from onnxfit.results.drift import Drift
 from onnxfit.shrink import int8
 from onnxfit.shrink.float16 import to_float16
+from onnxfit.shrink.maps import judged_by_objects
 from onnxfit.targets import Target
 from onnxfit.verify.detections import object_error
 from onnxfit.verify.probing import probe
@@ -46,6 +47,8 @@ class Narrowed:
 def check_options(options: FixOptions, target: Target) -> None:
     """Refuses early what would fail only after the repair."""
     tolerance(options)
+    if options.get("fp16") and "float16" not in (target.types or ["float16"]):
+        raise Error(f"--fp16: {target.name} has no float16; --int8 makes a model smaller there")
     if options.get("int8"):
         if options.get("fp16"):
             raise Error("choose one of --fp16 and --int8")
@@ -146,7 +149,10 @@ def measure(
     """Raises RunError. `detector` describes the outputs of `exact`."""
     samples = samples[:: -(-len(samples) // _MOST_MEASURED) or 1]
     seeded = any(map(schemas.is_random, exact.graph.all_nodes()))
-    with probe(exact, seeded=seeded) as before, probe(lossy, seeded=seeded) as after:
+    with (
+        probe(exact, seeded=seeded, rounded=True) as before,
+        probe(lossy, seeded=seeded, rounded=True) as after,
+    ):
         # Random input at other sizes, which a verification adds, lies outside what was calibrated.
         runs = [Run(each, before.run(each.feeds)) for each in samples] or run_original(before, exact, [])[0]
         found = [after.run(run.sample.feeds) for run in progress.track(runs, "Measuring")]
@@ -170,13 +176,14 @@ def drift_of(
         for name, each in outputs.items()
         if not (objects and detector and name in detector.outputs)
     ]
-    return Drift(
+    drift = Drift(
         error=max([*rest, objects[0] if objects else 0]),
         tolerance=bar,
         inputs=tuple(run.sample.name for run in runs),
         outputs=tuple(outputs.values()),
         objects=objects[1:] if objects else None,
     )
+    return judged_by_objects(drift, detector, runs, found)
 
 
 def verdict(drift: Drift, options: FixOptions) -> list[str]:

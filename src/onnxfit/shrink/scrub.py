@@ -10,7 +10,7 @@ from onnxfit.graph.editor import values_of
 from onnxfit.graph.weights import stored_tensors
 from onnxfit.results import Change
 
-_PATH = re.compile(r"(?<![\w/])(?:[A-Za-z]:[\\/]|\\\\\w|~?/[\w.-]+/[\w.-])")
+_PATH = re.compile(r"file:/|(?<![\w/])(?:[A-Za-z]:[\\/]|\\\\\w|~?/[\w.-]+/[\w.-])")
 _NEEDED = ("names",)  # a label may look like a path
 
 
@@ -24,6 +24,9 @@ def scrub(model: ir.Model) -> Change:
     for key in dropped:
         del model.metadata_props[key]
     model.doc_string = None
+    for field in ("domain", "producer_name", "producer_version"):
+        if _PATH.search(getattr(model, field) or ""):
+            setattr(model, field, None)
     for graph in model.graphs():
         graph.name = "graph" if _PATH.search(graph.name or "") else graph.name
         for part in (graph, *graph, *values_of(graph)):

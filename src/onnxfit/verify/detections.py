@@ -100,29 +100,50 @@ def unmatched(wanted: Boxes, found: Boxes) -> Boxes:
 def object_error(
     detector: Detector, pairs: Sequence[tuple[Outputs, Outputs]]
 ) -> tuple[float, int, int, int] | None:
-    """The relative error in the objects' scores, how many objects there were, and how many are lost and new.
+    """The relative error of the objects, how many there were, and how many are lost and new.
 
-    An object's score on the other side is the nearest that its class has in much the same place there, so
-    one that slips just under the threshold counts for little. None if neither side finds anything.
+    It is the worst of those in their scores, in their corners as a share of their sizes, and in their
+    extras. Each object is held to the most similar candidate of its class on the other side, so one that
+    slips just under the threshold counts for little. None if neither side finds anything.
     """
-    scores, before, lost, new = list[tuple[float, float]](), 0, 0, 0
-    for ours, theirs in pairs:
+    squares, before, lost, new = np.zeros((3, 2)), 0, 0, 0
+    for ours, theirs in (
+        images for pair in pairs for images in zip(*(_images(detector, each) for each in pair), strict=True)
+    ):
         found = detections(detector, ours), detections(detector, theirs)
-        added = unmatched(found[1], found[0])
-        gone = len(unmatched(*found))
+        added, gone = unmatched(found[1], found[0]), len(unmatched(*found))
         before, lost = before + len(found[0]), lost + gone
         new += max(len(added), len(found[1]) - len(found[0]) + gone)  # a second box on one object counts
-        scores += zip(found[0].scores, _scores_at(found[0], candidates(detector, theirs)), strict=True)
-        scores += zip(_scores_at(added, candidates(detector, ours)), added.scores, strict=True)
-    if not scores:
+        squares += _squares(found[0], candidates(detector, theirs)) + _squares(
+            added, candidates(detector, ours)
+        )
+    if not (before or new):
         return None
-    a, b = np.array(scores, np.float64).T
-    return float(np.linalg.norm(a - b) / np.linalg.norm(np.maximum(a, b))), before, lost, new
+    errors = np.sqrt(np.divide(squares[:, 0], squares[:, 1], out=np.zeros(3), where=squares[:, 1] != 0))
+    return float(np.nan_to_num(errors, nan=np.inf).max()), before, lost, new
 
 
-def _scores_at(objects: Boxes, every: Boxes) -> list[float]:
-    found = []
-    for box, label, score in zip(objects.corners, objects.labels, objects.scores, strict=True):
-        near = every.scores[(every.labels == label) & (overlap(box, every.corners) >= _SAME_OBJECT)]
-        found.append(min(near, key=lambda other: abs(other - score), default=0))
-    return found
+def _images(detector: Detector, outputs: Outputs) -> list[Outputs]:
+    if detector.form == "embedded":
+        return [outputs]
+    count = len(outputs[detector.outputs[0]])
+    return [{name: outputs[name][index : index + 1] for name in detector.outputs} for index in range(count)]
+
+
+def _squares(objects: Boxes, every: Boxes) -> np.ndarray:
+    """For scores, corners and extras: the sums of the squared differences, and of the squared sizes."""
+    total = np.zeros((3, 2))
+    for row in range(len(objects)):
+        box, score, extras = objects.corners[row], objects.scores[row], objects.extras[row]
+        shared = np.where(every.labels == objects.labels[row], overlap(box, every.corners), 0)
+        near = np.flatnonzero(shared >= _SAME_OBJECT)
+        if not near.size:
+            total[0] += score**2
+            continue
+        twin = near[np.argmin(np.abs(every.scores[near] - score) + 1 - shared[near])]
+        total += [
+            ((every.scores[twin] - score) ** 2, max(every.scores[twin], score) ** 2),
+            (np.square(every.corners[twin] - box).sum(), 2 * np.square(box[2:] - box[:2]).sum()),
+            (np.square(every.extras[twin] - extras).sum(), np.square(extras).sum()),
+        ]
+    return total

@@ -28,12 +28,20 @@ def read_dump(path: Path) -> Tensors:
         raise Error(f"{path}: {getattr(error, 'strerror', None) or error}") from None
 
 
-def as_outputs(dump: Mapping[str, np.ndarray], expected: Tensors, others: set[str]) -> Tensors:
-    """The model's outputs that the dump holds: by name, or else by size. `others` are names that are none."""
+def as_outputs(
+    dump: Mapping[str, np.ndarray], expected: Tensors, others: set[str]
+) -> tuple[Tensors, list[str]]:
+    """The outputs that the dump holds, by name or else by size, and its arrays that fit none.
+
+    `others` are the names of the model's other tensors.
+    """
+    strays = []
     found = {name: dump[name] for name in expected if name in dump}
     for key in (key for key in dump if key not in expected and key not in others):
         left = {name: array for name, array in expected.items() if name not in found}
-        found |= _claim(dump[key], left) or (_claim_all(dump[key], left) if key == UNNAMED else {})
+        claimed = _claim(dump[key], left) or (_claim_all(dump[key], left) if key == UNNAMED else {})
+        found |= claimed
+        strays += [] if claimed else [key]
     for name in (name for name, array in found.items() if array.dtype.kind not in "biuf"):
         raise Error(f"the dump's '{name}' holds no numbers")
     if not found:
@@ -43,7 +51,7 @@ def as_outputs(dump: Mapping[str, np.ndarray], expected: Tensors, others: set[st
         )
         sizes = ", ".join(f"'{name}' has {array.size:,} values" for name, array in expected.items())
         raise Error(f"the dump fits no output of the model: it holds {held or 'nothing'}, and {sizes}")
-    return found
+    return found, strays
 
 
 def _claim(array: np.ndarray, outputs: Tensors) -> Tensors:

@@ -21,7 +21,7 @@ def carried_to_cut(whole: ir.Model, part: ir.Model, samples: list[Sample], froze
     with probe(whole, [name for name in names if name in tensors_of(whole)]) as session:
         fed = [sample.feeds | frozen for sample in samples]
         return [
-            Sample(sample.name, feeds | session.run(feeds))
+            Sample(sample.name, feeds | session.run(feeds), sample.file)
             for sample, feeds in zip(samples, fed, strict=True)
         ]
 

@@ -65,6 +65,17 @@ class Preprocessing:
             raise Error(f"--bgr: '{value.name}' has one channel")
         return found
 
+    def check_fit(self, value: ir.Value) -> None:
+        """An integer would wrap round without a word."""
+        if (dtype := fact(value).dtype) is None or not dtype.is_integer():
+            return
+        ends = np.rint((np.array([[0], [self.scale]]) - self.mean) / self.std)
+        if ends.min() < dtype.min or ends.max() > dtype.max:
+            raise Error(
+                f"'{value.name}' is {dtype.name.lower()}, and pixels would reach it as {ends.min():g} to "
+                f"{ends.max():g}; say what it expects with --scale, --mean and --std"
+            )
+
     def apply(self, pixels: np.ndarray, axis: int) -> np.ndarray:
         return (self._ordered(pixels, axis) * self.scale - along(self.mean, axis)) / along(self.std, axis)
 
@@ -95,6 +106,7 @@ def read_image(path: Path, value: ir.Value, options: SampleOptions, letterbox: b
 
     preprocessing, shape, axis = Preprocessing.of(options, value), fact(value).shape, channel_axis(value)
     assert shape is not None and axis is not None
+    preprocessing.check_fit(value)
     try:
         with Image.open(path) as opened:
             image = ImageOps.exif_transpose(opened)

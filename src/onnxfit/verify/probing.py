@@ -16,6 +16,7 @@ from onnxfit.graph.schemas import is_random
 from onnxfit.rules.common import operand, optional
 
 FED = "{}/fed"
+_HAS_SEQUENCES = 11
 
 _WEIGHTS_AND_ZERO_POINT = {
     **dict.fromkeys(("ConvInteger", "DynamicQuantizeMatMul", "MatMulInteger"), (1, 3)),
@@ -43,11 +44,13 @@ def probe(
     feed: Collection[str] = (),
     only: bool = False,
     seeded: bool = False,
+    rounded: bool = False,
 ) -> Iterator[Session]:
     """A session that also returns the tensors in `expose`, or `only` those.
 
     The readers of each tensor in `feed` read an input named `FED.format(name)` instead.
     With `seeded`, random operators draw the same in every session.
+    With `rounded`, each float16 tensor really is rounded to float16.
     """
     check_runnable(model)
     copy = model.clone()
@@ -57,6 +60,10 @@ def probe(
         if seeded and is_random(node):
             node.attributes["seed"] = ir.AttrFloat32("seed", 1)
     _make_weights_unsigned(model, copy)
+    if rounded:
+        _force_rounding(
+            copy, [tensors[name] for name, v in known.items() if fact(v).dtype == ir.DataType.FLOAT16]
+        )
     for name in feed:
         dtype = fact(known[name]).dtype
         source = ir.Value(name=FED.format(name), type=ir.TensorType(dtype) if dtype else None)
@@ -72,6 +79,28 @@ def probe(
         remove_unused(copy)
     with Session(copy) as session:
         yield session
+
+
+def _force_rounding(model: ir.Model, halves: list[ir.Value]) -> None:
+    """On a CPU, ONNX Runtime hands float32 from one float16 node to the next, which hides overflow.
+
+    A sequence is the one thing through which it cannot do that.
+    """
+    if not halves or model.opset_imports[""] < _HAS_SEQUENCES:
+        return
+    first = make_constant(np.zeros((), np.int64))
+    first.name = "rounded/first"
+    model.graph.register_initializer(first)
+    for value in filter(ir.Value.uses, halves):
+        held, rounded = (ir.Value(name=f"{value.name}/{step}") for step in ("held", "rounded"))
+        for reader, index in list(value.uses()):
+            reader.replace_input_with(index, rounded)
+        steps = [
+            ir.Node("", "SequenceConstruct", [value], outputs=[held], name=f"{held.name}/node"),
+            ir.Node("", "SequenceAt", [held, first], outputs=[rounded], name=f"{rounded.name}/node"),
+        ]
+        if source := value.producer():
+            model.graph.insert_after(source, steps)
 
 
 def _make_weights_unsigned(model: ir.Model, copy: ir.Model) -> None:

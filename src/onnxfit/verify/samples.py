@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,7 @@ Given = PathLike | Mapping[str, Any]
 class Sample:
     name: str
     feeds: Tensors
+    file: Path | None = None
 
 
 def load_samples(
@@ -42,7 +43,13 @@ def load_samples(
         name = "the sample" if isinstance(item, Mapping) else str(item)
         try:
             arrays = item if isinstance(item, Mapping) else _read(item, inputs, options, letterbox)
-            samples.append(Sample(name, _fit(arrays, inputs, original(model).former_inputs)))
+            samples.append(
+                Sample(
+                    name,
+                    _fit(arrays, inputs, original(model).former_inputs),
+                    None if isinstance(item, Mapping) else item,
+                )
+            )
             if (held := held + sum(array.nbytes for array in samples[-1].feeds.values())) > MOST_SAMPLE_BYTES:
                 raise Error(TOO_LARGE)
         except Error as error:
@@ -62,7 +69,7 @@ def unbatched(samples: list[Sample], model: ir.Model) -> list[Sample]:
         }
         for entry in range(min(batched.values(), default=0)):
             entries = {name: np.take(sample.feeds[name], [entry], axis) for name, axis in batched}
-            result.append(Sample(f"{sample.name}, entry {entry}", sample.feeds | entries))
+            result.append(replace(sample, name=f"{sample.name}, entry {entry}", feeds=sample.feeds | entries))
         result += [] if batched else [sample]
     return result
 

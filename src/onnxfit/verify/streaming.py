@@ -34,7 +34,7 @@ def stream(
     groups = _groups(model, names, samples)
     rounds = progress.track(range(len(groups) * len(samples)), step)
     for group in groups:
-        with probe(model, group, only=True) as session:
+        with probe(model, group, only=True, rounded=True) as session:
             for sample in samples:
                 next(rounds)
                 try:

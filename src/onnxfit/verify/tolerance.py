@@ -129,6 +129,7 @@ def output_error(
     largest, relative, cosine, problem = 0.0, 0.0, 1.0, None
     for expected, found in pairs:
         is_numeric = all(isinstance(x, np.ndarray) and x.dtype.kind not in "OSU" for x in (expected, found))
+        are_labels = is_numeric and expected.dtype.kind in "biu" and expected.dtype not in (np.int8, np.uint8)
         if is_numeric and expected.dtype != found.dtype:
             common = np.float64 if "f" in (expected.dtype.kind, found.dtype.kind) else np.int64
             expected, found = expected.astype(common), found.astype(common)
@@ -137,7 +138,9 @@ def output_error(
         )
         error, alike = (np.inf, 0.0) if difference.problem else (0.0, 1.0)
         if is_numeric and expected.shape == found.shape:
-            error, alike = relative_error(expected, found), _cosine(expected, found)
+            # Class 501 is no nearer to class 500 than any other. Bytes are pixels or quantized values.
+            wrong = np.count_nonzero(expected != found) / max(expected.size, 1)
+            error, alike = wrong if are_labels else relative_error(expected, found), _cosine(expected, found)
         largest, relative, cosine = max(largest, difference.largest), max(relative, error), min(cosine, alike)
         if tolerance is None or error > tolerance:
             problem = (

@@ -19,6 +19,8 @@ from onnxfit.verify.probing import FED, check_runnable, probe, tensors_of
 from onnxfit.verify.samples import Sample
 from onnxfit.verify.tolerance import Difference, compare, why_uninformative
 
+MAY_BE_STEADY = "may be steady"
+"""Marks an output that may well hold one value throughout, as labels do beside boxes that vary."""
 _NO_KERNEL = "It lacks that operator for this opset or type, so nothing can be proved: try another opset."
 
 
@@ -109,7 +111,11 @@ def _uninformative(model: ir.Model, runs: list[Run]) -> dict[str, str]:
     reasons = {}
     for value in model.graph.outputs:
         # An output that is constant by construction, such as a version number, is meant to be so.
-        if model.graph.inputs and not facts.is_static(value) and value.name is not None:
+        if (
+            model.graph.inputs
+            and not (facts.is_static(value) or value.meta.get(MAY_BE_STEADY))
+            and value.name is not None
+        ):
             reasons[value.name] = why_uninformative([run.outputs[value.name] for run in runs])
     return {name: reason for name, reason in reasons.items() if reason}
 

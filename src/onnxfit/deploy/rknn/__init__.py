@@ -14,7 +14,6 @@ import onnx_ir as ir
 from onnxfit import pipeline, units
 from onnxfit.deploy.rknn import log, toolkit
 from onnxfit.deploy.rknn.exchange import Normalization, read_outputs, taken_inputs, write_inputs
-from onnxfit.deploy.rknn.maps import judged_by_objects
 from onnxfit.graph import facts, write
 from onnxfit.graph.read import Source, original, read_model
 from onnxfit.graph.runtime import RunError
@@ -128,7 +127,7 @@ def _convert(result: BuildResult, plan: _Plan, folder: Path) -> BuildResult:
         inputs=tuple(str(value.name) for value in taken_inputs(model)),
         outputs=tuple(str(value.name) for value in model.graph.outputs),
         layers=log.layers(run),
-        drift=judged_by_objects(drift, result.detector, runs, found),
+        drift=drift,
     )
     # Forecasts give way to what has now been measured.
     risks = (each for each in result.findings if each.outcome != "slow" and each.construct != "mixed-scales")

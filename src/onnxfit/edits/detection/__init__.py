@@ -42,10 +42,14 @@ def end(model: ir.Model, options: Options) -> Ending:
     labels, wanted = metadata.labels(model, options.get("labels")), options.get("nms") or "keep"
     thresholds = _thresholds(options)
     head = recognise(model, options.get("head"), labels)
+    is_own_guess = not (options.get("head") or options.get("labels"))
+    if head and is_own_guess and labels and head.detector.classes not in (None, len(labels)):
+        head = None  # the model's own labels contradict the guess
     if head is None:
-        if wanted != "keep":
+        if wanted != "keep" or thresholds:
+            asked = f"--nms {wanted}" if wanted != "keep" else _spelled(thresholds)
             raise Error(
-                f"--nms {wanted}: no detector's head was recognised. Name it with --head, or end the model "
+                f"{asked}: no detector's head was recognised. Name it with --head, or end the model "
                 "where you like with --cut-at"
             )
         return Ending(labels)
@@ -53,8 +57,8 @@ def end(model: ir.Model, options: Options) -> Ending:
         raise Error(f"--labels names {len(labels)} classes, and the model has {head.detector.classes}")
     detector = replace(head.detector, **thresholds)
     if wanted == "keep" or (_FORMS[wanted] == detector.form == "stripped"):
-        if detector.form in ("rows", "embedded") and detector.head != "end2end" and "iou" in thresholds:
-            raise Error("--iou cannot change the NMS that is inside this model; add --nms embed or strip")
+        if thresholds and (detector.head == "nms" or detector.form == "embedded"):
+            raise Error(f"{_spelled(thresholds)} cannot change the NMS inside; add --nms embed or strip")
         return Ending(labels, detector if detector.outputs else None, True)
     source = replace(_source(head, wanted), iou=detector.iou, conf=detector.conf, max_det=detector.max_det)
     changes = _one_image_at_a_time(model) if wanted == "embed" else []
@@ -64,7 +68,7 @@ def end(model: ir.Model, options: Options) -> Ending:
         raise Error(f"--nms {wanted}: {reason}") from None
     kind = "end2end" if detector.head == "end2end" else source.head
     result = with_outputs(replace(source, head=kind), _FORMS[wanted], outputs)
-    changes.append(_change(wanted, result))
+    changes.append(_change(wanted, result, head.detector.head == "nms" and not head.detector.outputs))
     replaced = head.detector if head.detector.head == "nms" and head.detector.outputs else None
     return Ending(labels, result, True, source, None if thresholds else replaced, tuple(changes))
 
@@ -79,6 +83,10 @@ def _thresholds(options: Options) -> dict[str, Any]:
         if not most.is_integer():
             raise Error(f"--max-det takes a whole number, and not '{given}'")
     return found
+
+
+def _spelled(thresholds: dict[str, Any]) -> str:
+    return f"--{next(iter(thresholds)).replace('_', '-')}"
 
 
 def _source(head: Head, wanted: str) -> Detector:
@@ -128,7 +136,7 @@ def _replace_ending(model: ir.Model, source: Detector, form: str) -> list[ir.Val
     return list(graph.outputs[: len(built)])
 
 
-def _change(wanted: str, result: Detector) -> Change:
+def _change(wanted: str, result: Detector, had_another_nms: bool) -> Change:
     picking = "" if result.head == "end2end" else f", overlap at most {result.iou:g}"
     description = {
         "embed": f"The model now finishes its detections: score above {result.conf:g}{picking}, "
@@ -136,4 +144,8 @@ def _change(wanted: str, result: Detector) -> Change:
         "strip": "The model now gives boxes, scores and labels apart, with no NMS.",
         "split": "The model now ends before its boxes are decoded.",
     }[wanted]
+    if had_another_nms:
+        description += (
+            " The NMS that was inside may have picked otherwise: across classes, or several for a box."
+        )
     return Change(kind="edit", rewrite=f"nms-{wanted}", description=description, nodes=result.outputs)

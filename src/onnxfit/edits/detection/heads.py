@@ -18,7 +18,7 @@ from onnxfit.graph.infer import declared
 from onnxfit.graph.schemas import attribute
 from onnxfit.results import Detector, Error
 from onnxfit.rules.common import operand, optional
-from onnxfit.rules.nms import is_nms, nms_settings
+from onnxfit.rules.nms import EFFICIENT, is_nms, nms_settings
 from onnxfit.verify.images import image_input
 
 FINISHED = ("boxes", "scores", "labels")
@@ -73,7 +73,9 @@ class _Reader:
             if head in ("nms", "end2end"):
                 if rows := self.rows(value, head, inner := self.inner_raw()):
                     return Head(rows, inner)
-            elif raw := self._by_shape(value, head):
+                continue
+            seen = self.by_structure(value)
+            if raw := seen if seen and seen.head == head else self._by_shape(value, head):
                 return Head(raw, raw)
         found = ", ".join(describe_shape(fact(value).shape) for value in self.model.graph.outputs)
         raise Error(f"--head: a {head} head gives {_WANTED[head]}, and this model gives {found}")
@@ -94,8 +96,14 @@ class _Reader:
             if extras == self.extras or extras > 1:  # a single one is the angle of a turned box
                 return self._raw(value, "yolov8", classes, extras, _holds_corners(parts[0]))
         grids = [operand(source) for source in sources if source and source.op_type == "Reshape"]
-        decoded = (len(_sizes(grid)) == 5 and _is(_source(grid), "Concat", "ScatterND") for grid in grids)
+        decoded = (len(_sizes(grid)) == 5 and self._is_plain_grid(_source(grid)) for grid in grids)
         return self._by_shape(value, "yolov5") if len(grids) == len(parts) and all(decoded) else None
+
+    def _is_plain_grid(self, join: ir.Node | None) -> bool:
+        """Position, size, scores and perhaps masks. A face detector joins its landmarks in as well."""
+        if join is None or join.op_type != "Concat":
+            return _is(join, "ScatterND")
+        return len(join.inputs) <= 3 + bool(self.extras)
 
     def by_metadata(self, value: ir.Value) -> Detector | None:
         is_ultralytics = bool(self.labels) and "stride" in self.model.metadata_props
@@ -184,6 +192,8 @@ class _Reader:
             return Detector(task="segment", extras=extras, prototypes=self.prototypes.name, **fields)
         if not extras:
             return Detector(task="detect", **fields)
+        if self.model.metadata_props.get("task") == "segment":  # with its prototypes cut off
+            return Detector(task="segment", extras=extras, **fields)
         each = 3 if extras % 3 == 0 else 2 if extras % 2 == 0 else 1
         points = self.keypoints if extras == self.extras and self.keypoints else (extras // each, each)
         return Detector(task="pose", extras=extras, keypoints=points, **fields)
@@ -218,7 +228,9 @@ def _thresholds(model: ir.Model) -> dict[str, Any]:
         filters = [n for n in model.graph if n.op_type == "Greater" and _leads_to(n, "NonZero")]
         limit = facts.constant(optional(filters[-1], 1)) if filters else None
         found |= {"conf": limit.item()} if limit is not None and limit.size == 1 else {}
-    return {name: round(found[name], 6) for name in ("iou", "conf") if 0 <= found.get(name, -1) <= 1}
+    limits = {name: round(found[name], 6) for name in ("iou", "conf") if 0 <= found.get(name, -1) <= 1}
+    is_for_all_classes = node.op_type == EFFICIENT and found.get("most", 0) > 0
+    return limits | ({"max_det": int(found["most"])} if is_for_all_classes else {})
 
 
 def _leads_to(node: ir.Node, op_type: str) -> bool:

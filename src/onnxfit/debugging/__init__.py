@@ -16,8 +16,8 @@ from onnxfit import units
 from onnxfit.analysis import comparison
 from onnxfit.analysis import trace as tracing
 from onnxfit.analysis.slips import find_slip
+from onnxfit.debugging import pairing
 from onnxfit.graph import schemas
-from onnxfit.graph.facts import describe_shape, fact
 from onnxfit.graph.read import Source, source_name
 from onnxfit.graph.runtime import RunError, Session, Tensors
 from onnxfit.options import CompareOptions, TraceOptions
@@ -84,14 +84,23 @@ def _with_model(a: Source, b: Source, options: CompareOptions, tolerance: float 
     first, samples = _as_it_is(a, options)
     second = _second_model(b, options)
     notes: list[str] = []
-    inputs = _pair_up("input", second.graph.inputs, first.graph.inputs, notes)
-    outputs = _pair_up("output", first.graph.outputs, second.graph.outputs, notes)
-    _narrow(first, second, inputs)
+    inputs = pairing.pair_up("input", second.graph.inputs, first.graph.inputs, notes)
+    pairing.rejoin(first, second)
+    outputs = pairing.pair_up("output", first.graph.outputs, second.graph.outputs, notes)
+    pairing.narrow(first, second, inputs)
     half = is_half_precision(first) or is_half_precision(second)
-    with _running(a), probe(first) as session:
+    with _running(a), probe(first, rounded=True) as session:
         runs, more = run_original(session, first, samples)
-        with _running(b), probe(second) as other:
-            fed = [Sample(run.sample.name, _feeds_for(second, inputs, run.sample.feeds)) for run in runs]
+        with _running(b), probe(second, rounded=True) as other:
+            fed = [
+                Sample(
+                    run.sample.name,
+                    pairing.feeds_for(
+                        second, inputs, pairing.as_pixels(second, run.sample.feeds, first, options)
+                    ),
+                )
+                for run in runs
+            ]
             results = [other.run(sample.feeds) for sample in fed]
         found = [{name: result[theirs] for name, theirs in outputs.items()} for result in results]
         errors = _output_errors(runs, found, tolerance, half)
@@ -135,20 +144,27 @@ def _with_dump(
     if len(samples) != 1:
         raise Error(f"{name}: give the one input that made this dump, with --sample or by name inside it")
     inner = [key for key in computed(model) if key in dump]
-    with _running(a), probe(model) as session:
+    with _running(a), probe(model, rounded=True) as session:
         run = Run(samples[0], session.run(samples[0].feeds))
         try:
-            raw = dumps.as_outputs(dump, run.outputs, inputs | tensors_of(model).keys())
+            raw, strays = dumps.as_outputs(dump, run.outputs, inputs | tensors_of(model).keys())
         except Error as error:
             raise Error(f"{name}: {error}") from None
         found = {key: _shaped(array, run.outputs[key]) for key, array in raw.items()}
         half = is_half_precision(model) or any(array.dtype == np.float16 for array in raw.values())
-        held = Run(run.sample, {key: array for key, array in run.outputs.items() if key in found})
+        # An array that fits nothing may be the missing output, gone wrong.
+        held = Run(run.sample, {key: array for key, array in run.outputs.items() if key in found or strays})
         errors = _output_errors([held], [found], tolerance, half)
         differing = [error.name for error in errors if not error.agrees]
         slip = _slip(session, model, run, found, options) if differing else None
         ours = comparison.digests(stream(model, inner, samples, "Comparing tensors"))
     tensors = comparison.tensor_errors(model, ours, comparison.digests([{k: dump[k] for k in inner}]), True)
+    apart = [
+        key
+        for key, each in tensors.items()
+        if key not in run.outputs
+        and (each.relative_error is None or each.relative_error > (tolerance or _within(errors, half)))
+    ]
     is_traced = not tensors.keys() <= run.outputs.keys()
     return CompareResult(
         a=source_name(a),
@@ -162,6 +178,8 @@ def _with_dump(
         tensors=tuple(tensors.values()),
         notes=(
             *(f"The dump does not hold the output '{key}'." for key in run.outputs if key not in found),
+            *(f"The dump's '{key}' fits no tensor of the model." for key in strays),
+            *(f"The inner tensor '{key}' differs." for key in apart[:1]),
             *_caveats(model, [held], True),
         ),
     )
@@ -176,55 +194,6 @@ def _second_model(source: Source, options: CompareOptions) -> ir.Model:
     with contextlib.suppress(Error):
         return _as_it_is(source, edits)[0] if edits else model
     return model
-
-
-def _pair_up(role: str, values: Any, others: Any, notes: list[str]) -> dict[str, str]:
-    """By name, and what is left over by position."""
-    names, theirs = [str(value.name) for value in values], [str(value.name) for value in others]
-    left, free = (
-        [name for name in names if name not in theirs],
-        [name for name in theirs if name not in names],
-    )
-    if left and len(left) != len(free) and (role == "input" or len(left) == len(names)):
-        sides = (theirs, names) if role == "input" else (names, theirs)
-        raise Error(f"the {role}s cannot be paired: {' against '.join(', '.join(side) for side in sides)}")
-    pairs = dict(zip(left, free, strict=True)) if len(left) == len(free) else {}
-    notes += [f"The {role}s '{name}' and '{other}' were paired by position." for name, other in pairs.items()]
-    return {name: pairs.get(name, name) for name in names if name in pairs or name in theirs}
-
-
-def _narrow(first: ir.Model, second: ir.Model, inputs: dict[str, str]) -> None:
-    """Where only the second model has a fixed size, generated inputs must have that size."""
-    known = {str(value.name): fact(value) for value in first.graph.inputs}
-    for value in second.graph.inputs:
-        ours, theirs = known[inputs[str(value.name)]], fact(value).shape
-        if ours.shape is not None and theirs is not None and len(ours.shape) == len(theirs):
-            pairs = zip(ours.shape, theirs, strict=True)
-            ours.shape = tuple(b if isinstance(a, str) and isinstance(b, int) else a for a, b in pairs)
-
-
-def _feeds_for(model: ir.Model, inputs: dict[str, str], feeds: Tensors) -> Tensors:
-    """The same input, in the type and the layout that this model takes."""
-    found = {}
-    for value in model.graph.inputs:
-        array, shape, dtype = feeds[inputs[str(value.name)]], fact(value).shape, fact(value).dtype
-        layouts = [
-            array,
-            *([np.moveaxis(array, 1, -1), np.moveaxis(array, -1, 1)] if array.ndim == 4 else []),
-        ]
-        fitting = [each for each in layouts if shape is None or _fits(each.shape, shape)]
-        if not fitting:
-            raise RunError(
-                f"'{value.name}' is {describe_shape(shape)} there, and {describe_shape(array.shape)} here"
-            )
-        found[str(value.name)] = fitting[0].astype(dtype.numpy() if dtype else array.dtype, order="C")
-    return found
-
-
-def _fits(sizes: tuple[int, ...], shape: tuple[int | str, ...]) -> bool:
-    return len(sizes) == len(shape) and all(
-        isinstance(b, str) or a == b for a, b in zip(sizes, shape, strict=True)
-    )
 
 
 def _shaped(array: np.ndarray, like: np.ndarray) -> np.ndarray:

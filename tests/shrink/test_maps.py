@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from onnxfit import Detector
-from onnxfit.deploy.rknn.maps import judged_by_objects
 from onnxfit.shrink.lossy import drift_of
 from onnxfit.verify.samples import Sample
 from onnxfit.verify.verifier import Run
@@ -29,6 +28,5 @@ def maps(score, background, box=1.0):
 )
 def test_only_the_background_is_forgiven(found, ok):
     runs = [Run(Sample("image", {}), maps(0.5, 0.01))]
-    plain = drift_of(runs, [found], {}, DETECTOR, 0.2)
-    assert not plain.ok
-    assert judged_by_objects(plain, DETECTOR, runs, [found]).ok == ok
+    assert not drift_of(runs, [found], {}, None, 0.2).ok
+    assert drift_of(runs, [found], {}, DETECTOR, 0.2).ok == ok
