@@ -190,7 +190,11 @@ def test_an_objects_error_covers_all_of_it_in_every_image(rows, image):
 def test_float16_is_measured_with_its_rounding(fix, tmp_path):
     body = "a = MatMul(x, w) b = Add(a, far) m = ReduceMean(b) y = Sub(b, m)"
     case = graph(body, x=fed(4, 32), w=weights(32, 32) / 20, far=2000.0)
-    assert fix(case, fp16=True).drift.error > 0.5
+    assert fix(case, fp16=True, tolerance=9).drift.error > 0.5
+    result = fix(case, fp16=True)
+    assert (result.verified, result.changes[-1].nodes) == (True, ("the weights",))
+    assert result.drift.error < 0.01
+    assert "Computing in float16 would change the answer" in result.notes[0]
     case = graph("h = Cast<to=10>(x) s = Mul(h, h) r = Sqrt(s) y = Cast<to=1>(r)", x=feeding([300.0, 1]))
     assert not onnxfit.compare(node("Abs", fed(2)).model, case.model, sample=case.feeds[0]).ok
     assert not onnxfit.trace(case.model, sample=case.feeds[0]).ok

@@ -40,11 +40,11 @@ _ALWAYS_SINGLE = {
 _ALWAYS_SINGLE |= {"DequantizeLinear", "QuantizeLinear", "Mod", "Dropout", *schemas.RANDOM_OPERATORS}
 
 
-def to_float16(model: ir.Model) -> Change | None:
+def to_float16(model: ir.Model, weights_only: bool) -> Change | None:
     """The model's spans must have been recorded. None if it has nothing in float32."""
     _lift_constants(model)
     wide = _wide_tensors(model)
-    halved = _halved_nodes(model, wide)
+    halved = {} if weights_only else _halved_nodes(model, wide)
     kept = [
         facts.label(n) for n in model.graph if any(v in wide and not facts.is_static(v) for v in n.outputs)
     ]
@@ -62,7 +62,9 @@ def to_float16(model: ir.Model) -> Change | None:
     return Change(
         kind="edit",
         rewrite="fp16",
-        description=f"The weights and these nodes are float16; inputs and outputs stay float32.{staying}",
+        description=f"The weights and these nodes are float16; inputs and outputs stay float32.{staying}"
+        if halved
+        else "They are stored in float16, and the model computes in float32.",
         nodes=tuple(map(facts.label, halved)) or ("the weights",),
     )
 

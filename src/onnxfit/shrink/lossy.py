@@ -67,7 +67,12 @@ def tolerance(options: FixOptions) -> float | None:
 
 
 def narrow(
-    model: ir.Model, detector: Detector | None, target: Target, samples: list[Sample], options: FixOptions
+    model: ir.Model,
+    detector: Detector | None,
+    target: Target,
+    samples: list[Sample],
+    options: FixOptions,
+    weights_only: bool,
 ) -> Narrowed:
     """Applies --fp16 or --int8 to a repaired model, which it uses up."""
     try:
@@ -84,7 +89,7 @@ def narrow(
         record_spans(model, spans(model, samples, step="Measuring ranges"))
     except RunError as error:
         raise Error(f"ONNX Runtime must run the model to measure its ranges, and cannot: {error}") from None
-    change = to_float16(model)
+    change = to_float16(model, weights_only)
     notes += [_what_float16_buys(target) if change else "--fp16 found nothing in float32 to narrow."]
     return Narrowed(model, detector, [change] if change else [], notes=list(filter(None, notes)))
 
