@@ -39,7 +39,7 @@ def check(source: Source, target: Target, options: Options) -> CheckResult:
     hits = remaining = _scan(model, target, samples)
     memory, excesses = budget.measure(model, target), download.findings(model, target, options)
     if any(hit.calls_for_repair for hit in hits) or budget.is_exceeded(memory):
-        remaining = _repair(model, target, samples, options, record)
+        remaining = _repair(edited, target, samples, options, record)
         known = {hit.key for hit in hits}
         hits += [hit for hit in _blockers(remaining) if hit.key not in known]
         excesses += budget.forecast(memory, model, target)
@@ -60,9 +60,7 @@ def fix(
     model, samples, record = edited.model, reference.samples(edited), Record()
     write.check_destination(output, [*original(model).files, *reference.other_files(samples, target)])
     unrepaired = replace(edited, model=copy_of(model))
-    if edited.ending.source and edited.detector and edited.detector.form == "stripped":
-        hoist_slices(model, edited.ending.source.outputs[0])
-    remaining = _repair(model, target, samples, options, record)
+    remaining = _repair(edited, target, samples, options, record)
     result = FixResult(
         findings=findings(remaining, remaining, record),
         changes=(*edited.changes, *edited.inexact, *changes(record)),
@@ -96,9 +94,12 @@ def _report(reference: Reference, edited: Edited, target: Target, remaining: lis
 
 
 def _repair(
-    model: ir.Model, target: Target, samples: list[Sample], options: Options, record: Record
+    edited: Edited, target: Target, samples: list[Sample], options: Options, record: Record
 ) -> list[Hit]:
     """Simplifies and legalizes in place, and returns the faults that remain."""
+    model, ending = edited.model, edited.ending
+    if ending.source and ending.detector and ending.detector.form == "stripped":
+        hoist_slices(model, ending.source.outputs[0])
     scanner, simplifying = Scanner(model, target), options.get("simplify", True)
 
     def note(rewrite: Rewrite, node: ir.Node) -> None:

@@ -28,7 +28,7 @@ def dequantize(model: ir.Model) -> list[Change]:
     """Where none of the patterns below fits, the rounding stays."""
     editor, places = Editor(model), []
     for node in list(model.graph.all_nodes()):
-        for rewrite in DECOMPOSITIONS[qualified_name(node)]:
+        for rewrite in DECOMPOSITIONS.get(qualified_name(node), ()):
             if rewrite.function in _TO_CONVERSIONS:
                 _try(editor, node, rewrite.function)
     for node in list(model.graph.all_nodes()):

@@ -27,5 +27,7 @@ def cures_for(construct: str, node: ir.Node) -> list[Rewrite]:
 def rewrites_for(construct: str, node: ir.Node) -> list[Rewrite]:
     """What may cure a construct at a node, cheapest first."""
     specific = cures_for(construct, node)
-    decompositions = [found for found in DECOMPOSITIONS[qualified_name(node)] if found not in specific]
+    decompositions = [
+        found for found in DECOMPOSITIONS.get(qualified_name(node), ()) if found not in specific
+    ]
     return [*FIRST_RESORTS, *specific, *decompositions, LAST_RESORT]

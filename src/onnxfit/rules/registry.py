@@ -71,7 +71,7 @@ class Rewrite:
 
 CONSTRUCTS: dict[str, Construct] = {}
 CURES: defaultdict[str, list[Rewrite]] = defaultdict(list)
-DECOMPOSITIONS: defaultdict[str, list[Rewrite]] = defaultdict(list)
+DECOMPOSITIONS: dict[str, list[Rewrite]] = {}
 
 
 def construct(name: str, *operators: str) -> Callable[[_Predicate], _Predicate]:
@@ -112,7 +112,7 @@ def _register_rewrite(
     function: _Predicate, table: dict[str, list[Rewrite]], names: Sequence[str], on: Sequence[str] = ()
 ) -> _Predicate:
     for name in names:
-        table[name].append(Rewrite(function, tuple(on)))
+        table.setdefault(name, []).append(Rewrite(function, tuple(on)))
     return function
 
 
