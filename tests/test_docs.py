@@ -77,7 +77,7 @@ def need(is_there, what):
         pytest.skip(f"this needs {what}")
 
 
-@pytest.mark.parametrize("text", blocks("sh"))
+@pytest.mark.parametrize("text", list(blocks("sh")))
 def test_commands(text, users_folder, cli, monkeypatch):
     for program, *words in filter(None, (shlex.split(line, comments=True) for line in text.splitlines())):
         if program == "onnx2tf":
@@ -93,7 +93,7 @@ def test_commands(text, users_folder, cli, monkeypatch):
         assert printed.exit_code in ((0, 1) if words[0] in BLOCKED_ON_PURPOSE else (0,)), printed.output
 
 
-@pytest.mark.parametrize("text", blocks("python"))
+@pytest.mark.parametrize("text", list(blocks("python")))
 def test_python(text, users_folder):
     if "import onnxfit" not in text:
         pytest.skip("this is no program")
