@@ -102,3 +102,11 @@ def test_a_sample_is_never_the_output(repairable, tmp_path):
     np.save(sample := tmp_path / "x.npy", weights(1, 2, 5))
     with pytest.raises(onnxfit.Error, match="overwrite the input"):
         onnxfit.fix(repairable, "sentis", output=sample, sample=tmp_path)
+
+
+def test_weights_that_cannot_go_inside_are_not_called_fixable(tmp_path, monkeypatch):
+    monkeypatch.setattr(write, "INLINE_LIMIT", 2000)
+    case = graph("y = MatMul(x, w)", x=fed(4, 32), w=weights(32, 32))
+    large = onnxfit.fix(case.model, "sentis", output=tmp_path / "out.onnx").output
+    (finding,) = onnxfit.check(large, "barracuda").findings
+    assert (finding.construct, finding.fixable) == ("external-data", False)

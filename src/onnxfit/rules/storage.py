@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import onnx_ir as ir
 
-from onnxfit.graph import facts
+from onnxfit.graph import facts, write
 from onnxfit.graph.editor import Editor
 from onnxfit.graph.infer import ANONYMOUS_DIMS
 from onnxfit.graph.read import original
@@ -63,7 +63,9 @@ def long_domain(model: ir.Model, *, operators: Sequence[str]) -> Places:
 @cures_file("external-data")
 def write_plainly(editor: Editor, **_: object) -> None:
     """Write the file in the plain form: dense weights in order, functions inlined, the usual domain name."""
-    editor.model.meta["original"] = type(original(editor.model))(files=original(editor.model).files)
+    found = original(editor.model)
+    stay_outside = found.weights_files if write.weight_bytes(editor.model) > write.INLINE_LIMIT else []
+    editor.model.meta["original"] = type(found)(files=found.files, weights_files=stay_outside)
 
 
 def _typed_field_tensors(
