@@ -90,3 +90,10 @@ def test_sizes(text, size):
 def test_a_misspelt_name_gets_the_nearest(target, options, nearest):
     with pytest.raises(onnxfit.Error, match=f"did you mean '{nearest}'"):
         onnxfit.check(graph("hidden = Neg(x) y = Relu(hidden)", x=fed(2)).model, target, **options)
+
+
+def test_onnx_runtime_leaves_no_telemetry_behind(repairable, tmp_path):
+    environment = {name: text for name, text in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"}
+    command = [sys.executable, "-m", "onnxfit", "fix", str(repairable), "-t", "sentis"]
+    subprocess.run(command, env=environment | {"XDG_CACHE_HOME": str(tmp_path / "cache")}, check=True)
+    assert not (tmp_path / "cache").exists()

@@ -35,6 +35,7 @@ def tune() -> None:
     """Halves the time to the first finding."""
     gc.set_threshold(200_000, 50, 100)  # a graph is many small objects that live to the end
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # --int8 loads ONNX Runtime in this process too
     if "sympy" not in sys.modules:
         sys.modules["sympy"] = _Deferred("sympy")
         try:

@@ -9,6 +9,7 @@ import sys
 from typing import Any
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy only carries arrays here
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # else it stores a device id, and reports on each model
 
 import onnxruntime
 

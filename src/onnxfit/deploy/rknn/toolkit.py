@@ -131,7 +131,7 @@ def run(python: Path, folder: Path, job: dict[str, Any], timeout: float) -> Run:
             status = subprocess.run(
                 [python, "-E", "-u", "driver.py"],  # unbuffered, or its native code would tear lines apart
                 cwd=folder,
-                env=os.environ | {"TMPDIR": str(folder)},
+                env={"ORT_DISABLE_TELEMETRY": "1"} | os.environ | {"TMPDIR": str(folder)},
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=subprocess.STDOUT,
