@@ -31,6 +31,7 @@ def test_metadata_in_gbk_is_read(tmp_path):
     ("body", "detail"),
     [
         ("y = Transpose<perm=[0,1]>(x)", "perm has 2 axes"),
+        ("y = Gelu<axis=1>(x)", "not written as any opset has it"),
         ('y = MaxPool<kernel_shape=[1], auto_pad="SAME">(x)', "auto_pad cannot be 'SAME'"),
         ("s = Constant<value = float[3] {1,1,0}>() y = Resize(x, , s)", "not above 0"),
     ],

@@ -174,10 +174,10 @@ def _by_schema(node: ir.Node) -> list[Fact]:
     schema = schemas.schema_of(node)
     if schema is not None and node.op_type in ("GreaterOrEqual", "LessOrEqual") and schema.since_version < 16:
         schema = schemas.schema(node.op_type, 16)  # the older ones have no inference
+    if schema is None and not node.domain and onnx.defs.has(node.op_type):
+        node.meta["invalid"] = f"{node.op_type} is not written as any opset has it"
     if schema is None and node.op_type in _LIKE_THEIR_INPUT and "in0" in inputs:
         return [Fact(fact(inputs["in0"]).dtype, fact(inputs["in0"]).shape)]
-    if schema is None and not node.domain and schemas.schema(node.op_type, schemas.NEWEST_OPSET):
-        node.meta["invalid"] = f"{node.op_type} is not written as any opset has it"
     if schema is None or any(fact(v).dtype is None and fact(v).container is None for v in inputs.values()):
         return [declared(value) for value in node.outputs]
     data = {

@@ -32,9 +32,10 @@ def check_fields(graph: onnx.GraphProto, is_main: bool) -> None:
                 raise ValueError(
                     f"the attribute {attribute.name!r} of a {node.op_type!r} is not of its own type"
                 )
-    for value in graph.input:
-        if value.type.HasField("tensor_type") and not value.type.tensor_type.elem_type and is_main:
-            raise ValueError(f"the input {value.name!r} has no type")
+    for value in (*graph.input, *graph.output) if is_main else ():
+        is_bare_input = not value.type.WhichOneof("value") and value in graph.input
+        if is_bare_input or (value.type.HasField("tensor_type") and not value.type.tensor_type.elem_type):
+            raise ValueError(f"the input or output {value.name!r} has no type")
     for tensor in graph.initializer:
         if min(tensor.dims, default=0) < 0:
             raise ValueError(f"the tensor {tensor.name!r} has a negative size")

@@ -71,8 +71,11 @@ class Scanner:
 
     def of_file(self) -> Iterator[Hit]:
         for fault in self._file_faults:
-            for place, detail in CONSTRUCTS[fault.construct].predicate(self.model, **fault.parameters):
-                yield Hit(fault, place, detail)
+            try:
+                places = list(CONSTRUCTS[fault.construct].predicate(self.model, **fault.parameters))
+            except (Decline, *MALFORMED) as error:  # of a malformed node, which is a finding of its own
+                places = [("the model", Possible(f"cannot be ruled out, as {malformed(error)}"))]
+            yield from (Hit(fault, place, detail) for place, detail in places)
 
     def at(self, node: ir.Node) -> list[Hit]:
         hits = []

@@ -83,7 +83,7 @@ def operand(node: ir.Node | Call, index: int = 0) -> ir.Value:
 
 def data_and_constant(node: ir.Node | None, operators: Collection[str]) -> tuple[ir.Value, ir.Value] | None:
     """For one of these operators with one constant operand of two: the other operand, and the constant."""
-    if node is None or node.op_type not in operators or len(node.inputs) != 2:
+    if node is None or node.op_type not in operators or len(node.inputs) != 2 or None in node.inputs:
         return None
     a, b = sorted((operand(node), operand(node, 1)), key=facts.is_static)
     return (a, b) if facts.is_static(b) and not facts.is_static(a) else None
