@@ -1,18 +1,13 @@
 """Real models from ../shared/models. They keep their makers' licences, and so are not in the repository."""
 
-import os
-from pathlib import Path
-
 import numpy as np
 import onnx
 import pytest
-from huggingface_hub import hf_hub_download
-from huggingface_hub.errors import LocalEntryNotFoundError
 
 import onnxfit
 from tests.cases import assert_same_outputs
+from tests.real import EVERY_MODEL, MODELS, minilm, needs_models
 
-MODELS = Path(__file__).resolve().parents[2] / "shared" / "models"
 FINE_AS_THEY_ARE = [
     "mlagents_volleyball",
     "mobilenetv3s_dynamo",
@@ -23,9 +18,7 @@ FINE_AS_THEY_ARE = [
     "yolov5n_coco",
     "yolov8n_default",
 ]
-EVERY_MODEL = sorted(path.parent.name for path in MODELS.glob("*/model.onnx"))
-IN_CI = bool(os.environ.get("CI"))
-pytestmark = pytest.mark.skipif(not MODELS.is_dir() and not IN_CI, reason="../shared/models is absent")
+pytestmark = needs_models
 
 
 def fixed(name, target, folder, **options):
@@ -95,13 +88,7 @@ def test_a_frozen_sample_rate_removes_the_if(tmp_path):
 @pytest.mark.parametrize("target", ["opset@13", "opset@11", "opset@9", "sentis@2.4"])
 @pytest.mark.parametrize("file", ["model.onnx", "model_quantized.onnx"])
 def test_a_text_encoder(file, target, tmp_path):
-    try:  # only CI downloads it
-        path = hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/{file}", local_files_only=not IN_CI)
-    except LocalEntryNotFoundError:
-        if IN_CI:
-            raise
-        pytest.skip("Xenova/all-MiniLM-L6-v2 is not in the Hugging Face cache")
-    assert onnxfit.fix(path, target, output=tmp_path / "out.onnx").verified
+    assert onnxfit.fix(minilm(file), target, output=tmp_path / "out.onnx").verified
 
 
 @pytest.mark.parametrize("name", EVERY_MODEL)

@@ -78,8 +78,7 @@ def rebuild_efficient_nms(node: ir.Node, op: Builder) -> Replacement:
     if facts.rank(boxes) == 4:
         boxes = op.Squeeze(boxes, [2])
     if attribute(node, "box_coding"):
-        centre, half = op.slice(boxes, 2, 0, 2), op.Mul(op.slice(boxes, 2, 2, 4), 0.5)
-        boxes = op.Concat(op.Sub(centre, half), op.Add(centre, half), axis=2)
+        boxes = corners_of_centred(op, boxes, 2)
     if attribute(node, "score_activation"):
         scores = op.Sigmoid(scores)
     background = np.arange(facts.dim(scores, 2)) == attribute(node, "background_class", -1)
@@ -123,6 +122,11 @@ def _one_image(node: ir.Node, op: Builder, boxes: ir.Value, scores: ir.Value) ->
         sizes = (1, most, 4)[: facts.rank(rows) + 1]
         padded.append(op.Reshape(op.slice(op.Concat(rows, zeros, axis=0), 0, 0, most), list(sizes)))
     return [op.reshape(op.Shape(order), 1, 1), *padded]
+
+
+def corners_of_centred(op: Builder, boxes: ir.Value, axis: int) -> ir.Value:
+    centre, half = op.slice(boxes, axis, 0, 2), op.Mul(op.slice(boxes, axis, 2, 4), 0.5)
+    return op.Concat(op.Sub(centre, half), op.Add(centre, half), axis=axis)
 
 
 def best_first(op: Builder, scores: ir.Value, most: int) -> ir.Value:

@@ -22,6 +22,7 @@ from onnxfit.results import Change, Error
 from onnxfit.rules.common import MOVERS
 from onnxfit.targets import Target
 from onnxfit.verify.probing import tensors_of
+from onnxfit.verify.tolerance import LEAST_MASK
 from onnxfit.verify.verifier import is_half_precision
 
 PER_CHANNEL_OPSET, OLDEST_OPSET = 13, 10
@@ -31,7 +32,6 @@ _OPERATORS = [
     *("Sigmoid", "Slice", "Softmax", "Split", "Squeeze", "Transpose", "Unsqueeze"),
 ]
 _SATURATED = 8  # a Sigmoid is within 0.0004 of its ends from here
-_MASK = 9e3  # a constant beyond this hides scores, and would take the whole range for itself
 
 
 def check_target(target: Target) -> None:
@@ -81,7 +81,7 @@ def _float_nodes(model: ir.Model) -> set[ir.Node]:
     masks = {
         v
         for v in constants
-        if facts.is_float(v) and (s := facts.span(v)) and (s.peak > _MASK or s.infinities)
+        if facts.is_float(v) and (s := facts.span(v)) and (s.peak > LEAST_MASK or s.infinities)
     }
     ruined = mixed_tensors(model) | downstream(model.graph, masks, ("Add", "Mul", "Where", *MOVERS))
     ruined |= after_picking(model.graph) | size_arithmetic(model.graph)

@@ -49,12 +49,16 @@ def check_options(options: FixOptions, target: Target) -> None:
     tolerance(options)
     if options.get("fp16") and "float16" not in (target.types or ["float16"]):
         raise Error(f"--fp16: {target.name} has no float16; --int8 makes a model smaller there")
+    check_int8_options(options)
     if options.get("int8"):
-        if options.get("fp16"):
-            raise Error("choose one of --fp16 and --int8")
-        if not options.get("sample"):
-            raise Error("--int8 needs --sample: a folder of real inputs, on which it measures each range")
         int8.check_target(target)
+
+
+def check_int8_options(options: FixOptions) -> None:
+    if options.get("int8") and options.get("fp16"):
+        raise Error("choose one of --fp16 and --int8")
+    if options.get("int8") and not options.get("sample"):
+        raise Error("--int8 needs --sample: a folder of real inputs, on which it measures each range")
 
 
 def tolerance(options: FixOptions) -> float | None:

@@ -13,7 +13,7 @@ from onnxfit.graph.facts import Span
 from onnxfit.results.drift import OutputError
 
 _SCALES_APART, _LEAST_SCORE = 64, 0.05
-_LEAST_MASK = 9e3  # BERT adds -10,000 to the scores that it hides
+LEAST_MASK = 9e3  # BERT adds -10,000 to the scores that it hides
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def bounds(expected: np.ndarray, half_precision: bool) -> tuple[float, float]:
 
 def _unmasked(values: np.ndarray) -> np.ndarray:
     """Leaves out the stand-ins for -inf that masks add, such as -1e9: they say nothing of the rest's size."""
-    masked = values <= -_LEAST_MASK
+    masked = values <= -LEAST_MASK
     rest = values[~masked]
     stand_apart = masked.any() and rest.any() and 100 * np.abs(rest).max() < -values[masked].max()
     return rest if stand_apart else values
@@ -111,7 +111,7 @@ def relative_error(expected: np.ndarray, found: np.ndarray) -> float:
         a, b = expected.astype(np.float64), found.astype(np.float64)
         same = (a == b) | (np.isnan(a) & np.isnan(b))
         errors = np.where(same, 0, np.nan_to_num(np.abs(a - b), nan=np.inf, posinf=np.inf))
-        sizes = np.where(np.isfinite(a) & (a > -_LEAST_MASK) | ~same, np.nan_to_num(np.abs(a), posinf=0), 0)
+        sizes = np.where(np.isfinite(a) & (a > -LEAST_MASK) | ~same, np.nan_to_num(np.abs(a), posinf=0), 0)
         parts = [(errors, sizes)]
         for axis in range(a.ndim if a.size and np.squeeze(a).ndim > 1 else 0):
             peaks = sizes.max(axis=tuple(other for other in range(a.ndim) if other != axis))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -69,7 +68,7 @@ def build(source: Source, target: Target, output: Path, options: BuildOptions) -
             result.simulation and result.simulation.drift.ok
         ):
             return result
-        _publish(folder / "model.rknn", output)
+        write.whole(output, (folder / "model.rknn").read_bytes())
     return replace(result, output=output, files=(output,))
 
 
@@ -152,12 +151,9 @@ def _precision(model: ir.Model, target: Target, options: BuildOptions) -> Precis
     wants_int8 = bool(options.get("int8"))
     operators = {node.op_type for node in model.graph.all_nodes()}
     has_scales = any("QuantizeLinear" in name or name.startswith("QLinear") for name in operators)
-    if wants_int8 and options.get("fp16"):
-        raise Error("choose one of --fp16 and --int8")
     if wants_int8 and (has_scales or "DequantizeLinear" in operators):
         raise Error("this model has scales of its own: leave out --int8 to keep them, or add --dequantize")
-    if wants_int8 and not options.get("sample"):
-        raise Error("--int8 needs --sample: a folder of real inputs, on which it measures each range")
+    lossy.check_int8_options(options)
     precision: Precision = "int8" if wants_int8 or has_scales else "float16"
     if precision not in target.precisions:
         instead = (
@@ -221,11 +217,3 @@ def _notes(
         inputs, outputs = ", ".join(simulation.inputs), ", ".join(simulation.outputs)
         notes.append(f"By number, its inputs are {inputs}, and its outputs {outputs}.")
     return notes
-
-
-def _publish(converted: Path, output: Path) -> None:
-    try:
-        with tempfile.TemporaryDirectory(prefix=".onnxfit-", dir=output.parent) as folder:
-            Path(shutil.copy(converted, folder)).replace(output)
-    except OSError as error:
-        raise Error(f"{output}: cannot write it: {error.strerror or error}") from None

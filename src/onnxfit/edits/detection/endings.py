@@ -12,7 +12,7 @@ from onnxfit.graph.builder import END, Builder
 from onnxfit.graph.facts import Decline
 from onnxfit.results import Detector
 from onnxfit.rules.common import operand
-from onnxfit.rules.nms import best_first
+from onnxfit.rules.nms import best_first, corners_of_centred
 
 Outputs = dict[str, ir.Value]
 
@@ -124,10 +124,7 @@ def _rows(op: Builder, value: ir.Value, axis: int) -> ir.Value:
 
 
 def _corners(op: Builder, boxes: ir.Value, source: Detector, axis: int) -> ir.Value:
-    if source.box_format == "xyxy":
-        return boxes
-    centre, half = op.slice(boxes, axis, 0, 2), op.Mul(op.slice(boxes, axis, 2, 4), 0.5)
-    return op.Concat(op.Sub(centre, half), op.Add(centre, half), axis=axis)
+    return boxes if source.box_format == "xyxy" else corners_of_centred(op, boxes, axis)
 
 
 def _where(op: Builder, flags: ir.Value) -> ir.Value:
