@@ -11,7 +11,7 @@ import pytest
 
 import onnxfit
 from tests.deploy.unity import dotnet
-from tests.test_models import IN_CI
+from tests.real import IN_CI
 
 HERE = Path(__file__).parent
 needs_dotnet = pytest.mark.skipif(not dotnet.SDK and not IN_CI, reason=dotnet.ABSENT)

@@ -7,7 +7,7 @@ import onnxfit
 from onnxfit.verify.detections import detections
 from tests.cases import fed, graph
 from tests.deploy.unity.kits import CompiledKit, needs_dotnet, run_onnx
-from tests.test_models import IN_CI, MODELS
+from tests.real import IN_CI, MODELS
 
 pytestmark = needs_dotnet
 needs_models = pytest.mark.skipif(not MODELS.is_dir() and not IN_CI, reason="../shared/models is absent")
